@@ -1,11 +1,12 @@
 #include "engine/base/parallel.h"
 
-#include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "engine/base/cancel.h"
 #include "engine/base/memory.h"
+#include "engine/base/thread.h"
 
 typedef struct {
     size_t count;
@@ -20,7 +21,7 @@ typedef struct {
 size_t lfs_cpu_count(void)
 {
     cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (size_t)CPU_COUNT(&allowed) : 1;
+    return sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0 ? (size_t)CPU_COUNT(&allowed) : 1;
 }
 
 static void *work(void *argument)
@@ -39,7 +40,7 @@ int lfs_parallel(size_t count, size_t threads, lfs_job *job, void *context, lfs_
     batch jobs = {.count = count, .job = job, .context = context, .cancel = lfs_cancel_current(), .err = err};
     size_t wanted = LFS_MIN(count, threads), started = 0;
     LFS_AUTOFREE pthread_t *helpers = lfs_alloc(wanted, sizeof *helpers);
-    while (started + 1 < wanted && pthread_create(&helpers[started], NULL, work, &jobs) == 0)
+    while (started + 1 < wanted && lfs_thread_start(&helpers[started], work, &jobs, &(lfs_error){0}) == 0)
         started++;
     work(&jobs);
     while (started)

@@ -1,6 +1,5 @@
 #include "engine/store/support.h"
 
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -103,16 +102,6 @@ int lfs_sleep(int64_t duration, lfs_error *err)
             return lfs_fail(err, EINTR, "interrupted");
     }
     return 0;
-}
-
-int lfs_thread_start(pthread_t *out, void *(*run)(void *), void *argument, lfs_error *err)
-{
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int failure = pthread_create(out, NULL, run, argument);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    return failure ? lfs_fail(err, EIO, "cannot start a thread: %s", strerror(failure)) : 0;
 }
 
 static void replace_last(lfs_thread_chain *chain, pthread_t thread)

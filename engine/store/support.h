@@ -27,8 +27,6 @@ int64_t lfs_parse_http_date(const char *text);
 void lfs_wait_briefly(pthread_cond_t *condition, pthread_mutex_t *lock);
 /* EINTR if cancelled. */
 int lfs_sleep(int64_t duration, lfs_error *err);
-/* Starts a thread that takes no signals. */
-int lfs_thread_start(pthread_t *out, void *(*run)(void *), void *argument, lfs_error *err);
 
 /* Short-lived threads that each join the one that ended before. Detaching them instead would let libcrypto's
  * per-thread cleanup race with the process's exit. Starts from {0}. */

@@ -7,7 +7,7 @@
 
 #include "fs/fuse/handles.h"
 #include "fs/fuse/opening.h"
-#include "fs/fuse/read_ahead.h"
+#include "fs/fuse/preload.h"
 #include "fs/fuse/session.h"
 #include "fs/vfs/rows.h"
 
@@ -26,9 +26,11 @@ typedef struct {
     atomic_bool is_initialised, is_stopping;
     lfs_handles handles;
     lfs_opening opening;
-    lfs_read_ahead read_ahead;
+    lfs_preload preload;
 } lfs_adapter;
 
+/* For lfs_cancel, with the adapter as its context. */
+bool lfs_fuse_is_stopping(void *adapter);
 /* Call once the first request has been answered. */
 void lfs_fuse_widen_read_ahead(const lfs_adapter *adapter);
 /* Call the first before any request is read; the second is the handler of the first request. */

@@ -24,8 +24,8 @@ static ssize_t read_request(int fd, void *bytes, size_t length, void *context)
     ssize_t result = read(fd, bytes, length);
     const lfs_init_request *request = bytes;
     if (!adapter->is_initialised && result >= (ssize_t)offsetof(lfs_init_request, high_flags) &&
-        request->opcode == LFS_OPCODE_INIT) {
-        adapter->init_unique = request->unique;
+        request->header.opcode == LFS_OPCODE_INIT) {
+        adapter->init_unique = request->header.unique;
         adapter->offered = request->flags;
         if ((request->flags & LFS_INIT_HAS_HIGH_FLAGS) && result >= (ssize_t)sizeof *request)
             adapter->offered |= (uint64_t)request->high_flags << 32;

@@ -11,7 +11,10 @@
 #include "engine/base/fileio.h"
 #include "engine/base/lock.h"
 #include "engine/base/parallel.h"
+#include "engine/base/thread.h"
 #include "fs/fuse/adapter.h"
+#include "fs/fuse/escort.h"
+#include "fs/fuse/protocol.h"
 
 enum {
     MAX_THREADS = 256,
@@ -19,6 +22,8 @@ enum {
     LOST_SLICE_NANOSECONDS = 500000,
     PAUSE_PER_LOSS = 20,
     WATCHDOG_MILLISECONDS = 2,
+    DOZE_MILLISECONDS = 100,
+    STREAMED_READ = 128 << 10,
     BACKLOG = 4,             /* requests in a row that were already waiting */
     SLOW_NANOSECONDS = 60000 /* more than waking a thread costs */
 };
@@ -31,6 +36,7 @@ typedef struct {
     _Atomic uint64_t received;
     _Atomic int64_t no_polling_until;
     atomic_bool watchdog_sleeps, is_done;
+    lfs_escort escort;
 
     pthread_mutex_t lock;
     pthread_cond_t wanted;
@@ -50,7 +56,7 @@ static void add_receiver(pool *workers)
         workers->wakeups++;
         pthread_cond_signal(&workers->wanted);
     } else if (!workers->is_done && workers->threads.count < MAX_THREADS &&
-               pthread_create(&thread, NULL, work, workers) == 0) {
+               lfs_thread_start(&thread, work, workers, &(lfs_error){0}) == 0) {
         LFS_PUSH(&workers->threads, thread);
     } else {
         workers->receiving--;
@@ -63,6 +69,8 @@ static bool park(pool *workers)
     unsigned receiving = workers->receiving;
     if (receiving < 2 || !atomic_compare_exchange_strong(&workers->receiving, &receiving, receiving - 1))
         return false;
+    if (lfs_escort_is_me(&workers->escort))
+        lfs_escort_end(&workers->escort, false);
     LFS_LOCK_SCOPE(&workers->lock);
     workers->parked++;
     while (!workers->wakeups && !workers->is_done)
@@ -86,6 +94,8 @@ static bool keep_polling(pool *workers, int64_t began)
     int64_t before = now();
     if (workers->cpus < 2 || before - began > POLL_NANOSECONDS || before < workers->no_polling_until)
         return false;
+    if (lfs_escort_is_me(&workers->escort))
+        return true;
     sched_yield(); /* the caller may be waiting for this very core */
     int64_t after = now();
     if (after - before > LOST_SLICE_NANOSECONDS)
@@ -129,6 +139,24 @@ static bool wants_help(const pool *workers, unsigned answering, unsigned streak,
     return streak >= BACKLOG && answering < useful;
 }
 
+/* The kernel reads a long file ahead of its reader, who would rather have a core to itself meanwhile. */
+static bool is_streaming(const struct fuse_buf *request)
+{
+    const lfs_read_request_start *read = request->mem;
+    return read->header.opcode == LFS_OPCODE_READ && read->offset && read->size >= STREAMED_READ;
+}
+
+static void choose_core(pool *workers, const struct fuse_buf *request, unsigned answering, bool was_waiting)
+{
+    pid_t caller = (pid_t)((const lfs_request_header *)request->mem)->pid; /* 0 where nobody waits for the answer */
+    if (answering == 1 && !is_streaming(request) && workers->cpus > 1 && !workers->adapter->is_stopping) {
+        if (caller)
+            lfs_escort_follow(&workers->escort, caller, was_waiting);
+    } else if (workers->escort.thread) {
+        lfs_escort_end(&workers->escort, false);
+    }
+}
+
 static void *work(void *context)
 {
     pool *workers = context;
@@ -144,6 +172,7 @@ static void *work(void *context)
             add_receiver(workers);
         if (workers->watchdog_sleeps && atomic_exchange(&workers->watchdog_sleeps, false))
             eventfd_write(workers->watchdog_fd, 1);
+        choose_core(workers, &request, answering, tries == 1);
         bool was_initialised = adapter->is_initialised;
         fuse_session_process_buf(adapter->session, &request);
         announce_if_ready(adapter, was_initialised);
@@ -155,17 +184,25 @@ static void *work(void *context)
     return NULL;
 }
 
+static bool has_request(const pool *workers)
+{
+    return poll(&(struct pollfd){fuse_session_fd(workers->adapter->session), POLLIN}, 1, 0) > 0;
+}
+
 static void watch(pool *workers, int stop_fd)
 {
     for (uint64_t seen = 0;;) {
         bool is_quiet = workers->received == seen;
         seen = workers->received;
+        if (is_quiet && workers->escort.thread)
+            lfs_escort_end(&workers->escort, workers->answering || has_request(workers));
         if (is_quiet && !workers->receiving)
             add_receiver(workers);
         workers->watchdog_sleeps = is_quiet;
         bool sleeps = is_quiet && workers->receiving && workers->received == seen;
         struct pollfd events[] = {{stop_fd, POLLIN}, {workers->done_fd, POLLIN}, {workers->watchdog_fd, POLLIN}};
-        poll(events, LFS_COUNT(events), sleeps ? -1 : WATCHDOG_MILLISECONDS);
+        int longest_sleep = workers->answering ? DOZE_MILLISECONDS : -1; /* that thread may yet become the escort */
+        poll(events, LFS_COUNT(events), sleeps ? longest_sleep : WATCHDOG_MILLISECONDS);
         if (events[0].revents || events[1].revents)
             return;
         if (events[2].revents)
@@ -180,21 +217,23 @@ void lfs_fuse_loop(lfs_adapter *adapter, int stop_fd, void (*before_stop)(void *
                     lfs_cpu_count(),
                     done_fd,
                     watchdog_fd,
+                    .escort.lock = PTHREAD_MUTEX_INITIALIZER,
                     .lock = PTHREAD_MUTEX_INITIALIZER,
                     .wanted = PTHREAD_COND_INITIALIZER};
     int device = fuse_session_fd(adapter->session);
     fcntl(device, F_SETFL, fcntl(device, F_GETFL) | O_NONBLOCK);
     pthread_mutex_init(&adapter->handles.lock, NULL);
     pthread_mutex_init(&adapter->opening.lock, NULL);
-    pthread_mutex_init(&adapter->read_ahead.lock, NULL);
-    pthread_cond_init(&adapter->read_ahead.filled, NULL);
+    lfs_preload_init(&adapter->preload);
     lfs_fuse_prepare_handshake(adapter);
     add_receiver(&workers);
     watch(&workers, stop_fd);
 
     /* A request that is being answered may wait for the kernel, and that for another request. */
     adapter->is_stopping = true;
+    lfs_escort_end(&workers.escort, true);
     add_receiver(&workers);
+    lfs_preload_stop(&adapter->preload);
     before_stop(context);
     for (int waited = 0; workers.answering && waited < 2000; waited++)
         usleep(1000);

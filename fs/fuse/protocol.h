@@ -1,4 +1,5 @@
-/* The few parts of the kernel's FUSE protocol (7.40) that are newer than the libfuse and headers we build with. */
+/* The few parts of the kernel's FUSE protocol (7.40) that libfuse hides, or that are newer than its oldest release that
+ * we build with. */
 #pragma once
 
 #include <stdint.h>
@@ -10,6 +11,7 @@
 #define LFS_INIT_PASSTHROUGH ((uint64_t)1 << 37)
 
 enum {
+    LFS_OPCODE_READ = 15,
     LFS_OPCODE_INIT = 26,
     LFS_OPEN_NO_FLUSH = 1 << 5,
     LFS_OPEN_PASSTHROUGH = 1 << 7
@@ -18,7 +20,18 @@ enum {
 typedef struct {
     uint32_t length, opcode;
     uint64_t unique;
-    uint8_t caller[24];
+    uint64_t node;
+    uint32_t uid, gid, pid, unused;
+} lfs_request_header;
+
+typedef struct {
+    lfs_request_header header;
+    uint64_t handle, offset;
+    uint32_t size;
+} lfs_read_request_start;
+
+typedef struct {
+    lfs_request_header header;
     uint32_t major, minor, readahead, flags, high_flags;
 } lfs_init_request;
 

@@ -70,15 +70,14 @@ static bool splice_reply(lfs_request *request, lfs_range range)
 static void op_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset, LFS_UNUSED struct fuse_file_info *file)
 {
     LFS_REQUEST(request, req, id, "read", NULL);
-    lfs_read_stream *stream = offset == 0 ? lfs_read_ahead_begin(&request) : NULL;
+    if (offset == 0)
+        lfs_preload_observe(&request, size);
     lfs_range range = {(uint64_t)offset, size};
     if (!splice_reply(&request, range)) {
         LFS_AUTOFREE char *bytes = range.out = lfs_realloc(NULL, size, 1);
         if (!lfs_request_failed(&request, lfs_vfs_read(&request.call, &range, &request.err)))
             fuse_reply_buf(req, bytes, range.length);
     }
-    if (stream)
-        lfs_read_ahead_continue(&request, stream);
 }
 
 static void op_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)

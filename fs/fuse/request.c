@@ -1,37 +1,18 @@
 #include "fs/fuse/request.h"
 
-#include <signal.h>
-#include <stdlib.h>
-
 #include "engine/base/clock.h"
-#include "engine/base/fileio.h"
+#include "fs/vfs/process.h"
 
 enum {
     PREFERRED_IO = 128 << 10
 };
 
 /* The kernel interrupts a request for any signal, and programs do not expect EINTR from a file for a timer's. */
-static bool is_being_stopped(pid_t thread)
-{
-    static const char *const masks[] = {"\nSigPnd:", "\nShdPnd:"};
-    const uint64_t stopping =
-        1U << (SIGKILL - 1) | 1U << (SIGINT - 1) | 1U << (SIGTERM - 1) | 1U << (SIGQUIT - 1) | 1U << (SIGHUP - 1);
-    LFS_AUTOFREE char *path = lfs_format("/proc/%d/status", thread);
-    LFS_AUTO(lfs_buf) status = {0};
-    if (lfs_read_path(&status, path, 1 << 20, &(lfs_error){0}) < 0)
-        return true;
-    for (size_t i = 0; i < LFS_COUNT(masks); i++) {
-        const char *line = strstr(lfs_buf_str(&status), masks[i]);
-        if (line && (strtoull(line + strlen(masks[i]), NULL, 16) & stopping))
-            return true;
-    }
-    return false;
-}
-
 static bool is_cancelled(void *context)
 {
     const lfs_request *request = context;
-    return request->adapter->is_stopping || (fuse_req_interrupted(request->req) && is_being_stopped(request->call.pid));
+    return request->adapter->is_stopping ||
+           (fuse_req_interrupted(request->req) && lfs_thread_is_being_stopped(request->call.pid));
 }
 
 void lfs_request_begin(lfs_request *request, fuse_req_t req, fuse_ino_t id, const char *operation, const char *name)
@@ -83,8 +64,8 @@ struct fuse_bufvec lfs_fuse_content(const lfs_row_bytes *located, lfs_range rang
     content.buf[0].mem = range.out;
     if (located->fd >= 0) {
         content.buf[0] = (struct fuse_buf){range.length, FUSE_BUF_IS_FD | FUSE_BUF_FD_SEEK | FUSE_BUF_FD_RETRY,
-                                           .fd = located->fd, .pos = (off_t)(located->position + range.offset)};
-        located->store->stats.bytes_read += range.length;
+                                           .fd = located->fd, .pos = (off_t)(located->blob->position + range.offset)};
+        located->blob->object.store->stats.bytes_read += range.length;
     }
     return content;
 }

@@ -87,7 +87,7 @@ typedef struct {
     pthread_t thread;
 } housekeeper;
 
-static bool is_stopping(void *adapter)
+bool lfs_fuse_is_stopping(void *adapter)
 {
     return ((lfs_adapter *)adapter)->is_stopping;
 }
@@ -95,7 +95,7 @@ static bool is_stopping(void *adapter)
 static void *keep_house(void *context)
 {
     const housekeeper *keeper = context;
-    lfs_cancel_swap((lfs_cancel){is_stopping, keeper->adapter});
+    lfs_cancel_swap((lfs_cancel){lfs_fuse_is_stopping, keeper->adapter});
     for (int64_t wait = 0; poll(&(struct pollfd){keeper->stop_fd, POLLIN}, 1, (int)(wait / 1000000)) <= 0;)
         wait = lfs_vfs_tidy(keeper->adapter->vfs);
     return NULL;

@@ -1,22 +1,10 @@
 /* A recursive delete fails on each file in a tag, and then some go on to remove the tag itself, which would work. So a
  * process that has just been refused a removal inside a ref may not remove the ref. */
-#include <stdlib.h>
-
 #include "engine/base/clock.h"
-#include "engine/base/fileio.h"
 #include "fs/vfs/node.h"
+#include "fs/vfs/process.h"
 
 #define JUST_NOW (3 * LFS_SECOND)
-
-/* The kernel names the thread, and a parallel delete has several. */
-static pid_t process_of(pid_t thread)
-{
-    LFS_AUTOFREE char *path = lfs_format("/proc/%d/status", thread);
-    LFS_AUTO(lfs_buf) status = {0};
-    const char *line =
-        lfs_read_path(&status, path, 1 << 20, &(lfs_error){0}) == 0 ? strstr(lfs_buf_str(&status), "\nTgid:") : NULL;
-    return line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : thread;
-}
 
 /* Needs the lock. */
 static lfs_refusal *find_refusal(lfs_vfs *vfs, pid_t process, uint64_t guard)
@@ -30,7 +18,7 @@ static lfs_refusal *find_refusal(lfs_vfs *vfs, pid_t process, uint64_t guard)
 void lfs_guard_note_refusal(const lfs_at *at)
 {
     lfs_vfs *vfs = at->vfs;
-    pid_t process = process_of(at->pid);
+    pid_t process = lfs_thread_process(at->pid); /* a parallel delete has several threads */
     LFS_LOCK_SCOPE(&vfs->lock);
     for (size_t i = 0; i < LFS_GUARDS && at->node->guards[i]; i++) {
         lfs_refusal *refusal = find_refusal(vfs, process, at->node->guards[i]);
@@ -41,7 +29,7 @@ void lfs_guard_note_refusal(const lfs_at *at)
 
 int lfs_guard_check(const lfs_at *parent, const char *name, lfs_error *err)
 {
-    pid_t process = process_of(parent->pid);
+    pid_t process = lfs_thread_process(parent->pid);
     LFS_LOCK_SCOPE(&parent->vfs->lock);
     const lfs_refusal *refusal = find_refusal(parent->vfs, process, lfs_hash(lfs_span_str(name), parent->node->id));
     if (refusal && lfs_clock_steady() - refusal->time < JUST_NOW)

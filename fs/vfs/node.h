@@ -153,7 +153,8 @@ typedef struct {
     size_t column;
     uint64_t column_id; /* of the node that the ids of its rows lead to; 0 in that node itself */
     uint64_t column_ino;
-    char *path; /* within the column */
+    uint64_t rows; /* of the version, deleted ones too */
+    char *path;    /* within the column */
     uint64_t row, item;
 } lfs_version_node;
 

@@ -4,16 +4,16 @@
 #include "engine/base/fileio.h"
 #include "fs/vfs/vfs.h"
 
-/* Whether the id is that of a file in a snapshot. The ids of the rows that follow it then count on from it. */
+/* Whether the id is that of a file in a snapshot. */
 bool lfs_vfs_is_row(uint64_t id);
+/* For such a file: its column's rows have `count` consecutive ids from `first` on. False for any other node. */
+bool lfs_vfs_row_ids(uint64_t *first, uint64_t *count, const lfs_call *call);
 
-/* Where a row's bytes lie as they are in a local file. */
+/* A row's bytes, and the local file in which they lie as they are. */
 typedef struct {
-    uint64_t size; /* of the row's file */
-    lfs_fd fd;     /* negative unless they do, and are at least as many as was asked */
-    uint64_t position;
+    lfs_blob *blob;
+    lfs_fd fd; /* negative unless they do, and are at least as many as was asked */
     bool is_whole_file;
-    lfs_store *store;
 } lfs_row_bytes;
 
 void lfs_row_bytes_clear(lfs_row_bytes *bytes);

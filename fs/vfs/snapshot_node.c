@@ -16,6 +16,7 @@ lfs_version_node *lfs_version_node_below(const lfs_vnode_kind *kind, const lfs_v
     node->column = parent->column;
     node->column_id = parent->base.kind->rows ? parent->base.id : parent->column_id;
     node->column_ino = parent->column_ino;
+    node->rows = parent->rows;
     node->row = LFS_NO_ROW;
     return node;
 }

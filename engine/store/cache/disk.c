@@ -10,6 +10,7 @@
 #include "engine/base/fileio.h"
 #include "engine/base/lock.h"
 #include "engine/base/text.h"
+#include "engine/base/thread.h"
 #include "engine/store/cache/disk_space.h"
 #include "engine/store/support.h"
 

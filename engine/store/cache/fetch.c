@@ -1,6 +1,7 @@
 /* A fetch fills a run of claimed blocks, from the disk cache or else with one request. Each block is released to its
  * readers as soon as it is whole, and a retry resumes after the last of them. */
 #include "engine/base/cancel.h"
+#include "engine/base/thread.h"
 #include "engine/store/cache/internal.h"
 #include "engine/store/support.h"
 

@@ -6,6 +6,7 @@
 #include "engine/base/clock.h"
 #include "engine/base/lock.h"
 #include "engine/base/text.h"
+#include "engine/base/thread.h"
 #include "engine/store/http/libraries.h"
 #include "engine/store/support.h"
 
@@ -196,6 +197,7 @@ static int64_t stall_limit(const transfer *job)
 static int wait_until_done(connection *link, transfer *job)
 {
     uint64_t moved = 0;
+    lfs_thread_before_spawn(); /* libcurl resolves names on threads */
     for (int64_t moved_at = lfs_clock_steady();;) {
         int running = 0;
         if (lfs_curl.multi_perform(link->multi, &running) != CURLM_OK)

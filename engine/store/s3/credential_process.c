@@ -9,6 +9,7 @@
 #include "engine/base/cancel.h"
 #include "engine/base/clock.h"
 #include "engine/base/fileio.h"
+#include "engine/base/thread.h"
 #include "engine/store/s3/credential_services.h"
 #include "engine/store/support.h"
 
@@ -31,6 +32,7 @@ static int spawn(pid_t *out, const char *command, int output, lfs_error *err)
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
     char *arguments[] = {"sh", "-c", (char *)command, NULL};
+    lfs_thread_before_spawn();
     errno = posix_spawn(out, "/bin/sh", &actions, &attributes, arguments, environ);
     int result = errno ? lfs_fail_errno(err, "cannot start it") : 0;
     posix_spawnattr_destroy(&attributes);

@@ -1,6 +1,7 @@
 /* Streams an object: as one PUT if it fits in a part, else as parts that go out while the next is being filled. */
 #include "engine/base/cancel.h"
 #include "engine/base/lock.h"
+#include "engine/base/thread.h"
 #include "engine/store/s3/internal.h"
 #include "engine/store/support.h"
 
