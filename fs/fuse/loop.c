@@ -88,14 +88,13 @@ static int64_t now(void)
 }
 
 /* Returns false once it is time to sleep. With all cores busy a yield loses a whole time slice, where a sleeper would
- * be woken at once; so one that does stops the polling for a while. */
+ * be woken at once; so one that does stops the polling for a while. An escort would only keep its caller waiting. */
 static bool keep_polling(pool *workers, int64_t began)
 {
     int64_t before = now();
-    if (workers->cpus < 2 || before - began > POLL_NANOSECONDS || before < workers->no_polling_until)
+    if (workers->cpus < 2 || before - began > POLL_NANOSECONDS || before < workers->no_polling_until ||
+        lfs_escort_is_me(&workers->escort))
         return false;
-    if (lfs_escort_is_me(&workers->escort))
-        return true;
     sched_yield(); /* the caller may be waiting for this very core */
     int64_t after = now();
     if (after - before > LOST_SLICE_NANOSECONDS)
