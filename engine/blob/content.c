@@ -8,6 +8,10 @@
 #include "engine/base/text.h"
 #include "engine/table/paths.h"
 
+#define INLINE_KEY "lance-encoding:blob-inline-size-threshold"
+#define DEDICATED_KEY "lance-encoding:blob-dedicated-size-threshold"
+#define PACK_KEY "lance-encoding:blob-pack-file-size-threshold"
+
 /* The thresholds are Lance's defaults. */
 enum {
     INLINE_LIMIT = 64 << 10,
@@ -106,6 +110,7 @@ static int write_content(lfs_upload *upload, void *context, lfs_error *err)
 void lfs_sidecars_clear(lfs_sidecars *sidecars)
 {
     lfs_unref(LFS_MOVE(sidecars->pack));
+    lfs_packs_clear(&sidecars->staged_packs);
 }
 
 int lfs_sidecars_finish(lfs_sidecars *sidecars, lfs_error *err)
@@ -130,7 +135,7 @@ static uint64_t threshold(const lfs_field *leaf, const char *key, uint64_t stand
 static int store_packed(lfs_extent *out, lfs_sidecars *sidecars, const lfs_field *leaf, const lfs_content *content,
                         lfs_error *err)
 {
-    uint64_t pack_size = threshold(leaf, "lance-encoding:blob-pack-file-size-threshold", PACK_SIZE);
+    uint64_t pack_size = threshold(leaf, PACK_KEY, PACK_SIZE);
     if (sidecars->pack && sidecars->pack->size + content->size > pack_size)
         LFS_TRY(lfs_sidecars_finish(sidecars, err));
     if (!sidecars->pack) {
@@ -169,12 +174,35 @@ static int store_dedicated(lfs_extent *out, lfs_sidecars *sidecars, const lfs_co
     return lfs_upload_finish(upload, err);
 }
 
+bool lfs_content_can_link(const lfs_content *content, const lfs_field *leaf, const lfs_store *store)
+{
+    static const char *const limits[] = {INLINE_KEY, DEDICATED_KEY, PACK_KEY};
+    /* A column that sets its own limits gets the layout that it asks for. */
+    for (size_t i = 0; content->is_range && i < LFS_COUNT(limits); i++)
+        if (lfs_field_metadata(leaf, limits[i]).ptr)
+            return false;
+    return content->may_link && leaf->type == LFS_TYPE_BLOB_V2 && !store->is_remote;
+}
+
+static int store_in_staged_pack(lfs_writer *writer, lfs_sidecars *sidecars, lfs_pack *pack, const lfs_content *content,
+                                lfs_error *err)
+{
+    if (!pack->blob_id) {
+        LFS_TRY(lfs_store_adopt(sidecars->data_file->store, next_sidecar(sidecars), pack->path, err));
+        pack->blob_id = sidecars->last_id;
+    }
+    lfs_extent extent = {content->offset, content->size, .blob_id = pack->blob_id, .kind = LFS_EXTENT_PACKED};
+    return lfs_writer_add_extent(writer, &extent, err);
+}
+
 int lfs_content_store(lfs_writer *writer, lfs_sidecars *sidecars, const lfs_field *leaf, const lfs_content *content,
                       lfs_error *err)
 {
-    bool is_dedicated = content->size > threshold(leaf, "lance-encoding:blob-dedicated-size-threshold", PACKED_LIMIT);
-    if (leaf->type != LFS_TYPE_BLOB_V2 ||
-        (!is_dedicated && content->size <= threshold(leaf, "lance-encoding:blob-inline-size-threshold", INLINE_LIMIT)))
+    lfs_pack *pack = lfs_packs_find(&sidecars->staged_packs, content);
+    if (pack)
+        return store_in_staged_pack(writer, sidecars, pack, content, err);
+    bool is_dedicated = content->size > threshold(leaf, DEDICATED_KEY, PACKED_LIMIT);
+    if (leaf->type != LFS_TYPE_BLOB_V2 || (!is_dedicated && content->size <= threshold(leaf, INLINE_KEY, INLINE_LIMIT)))
         return lfs_writer_add_stream(writer, &(lfs_byte_source){content->size, write_content, (void *)content}, err);
     lfs_extent extent;
     LFS_TRY(is_dedicated ? store_dedicated(&extent, sidecars, content, err)

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "engine/blob/blob.h"
+#include "engine/blob/packs.h"
 #include "engine/file/writer.h"
 
 /* Borrows all that it refers to. The first source that is set is the one in use. */
-typedef struct {
+struct lfs_content {
     uint64_t size;
     const lfs_blob *blob; /* the first `blob_length` bytes of a stored value, then zeros */
     uint64_t blob_length;
@@ -14,7 +15,7 @@ typedef struct {
     uint64_t offset;
     bool may_link;      /* nobody will write to that file again */
     const void *memory; /* or else zeros */
-} lfs_content;
+};
 
 int lfs_content_read(const lfs_content *content, lfs_range range, lfs_error *err);
 int lfs_content_equals_blob(bool *out, const lfs_content *content, const lfs_blob *blob, lfs_error *err);
@@ -27,10 +28,13 @@ typedef struct {
     lfs_strings *written; /* receives the key of each sidecar */
     uint32_t last_id, pack_id;
     lfs_upload *pack;
+    lfs_packs staged_packs; /* to which the caller may add the contents of a column before it stores them */
 } lfs_sidecars;
 
 void lfs_sidecars_clear(lfs_sidecars *sidecars);
 int lfs_sidecars_finish(lfs_sidecars *sidecars, lfs_error *err);
+/* Whether the column is one that can take the content's file as a sidecar, without a copy. */
+bool lfs_content_can_link(const lfs_content *content, const lfs_field *leaf, const lfs_store *store);
 /* Adds the next value to the writer's column: in the data file, in a pack or in a sidecar of its own, by its size. */
 int lfs_content_store(lfs_writer *writer, lfs_sidecars *sidecars, const lfs_field *leaf, const lfs_content *content,
                       lfs_error *err);

@@ -36,11 +36,11 @@ static void application_clear(application *work)
         lfs_free(arrays[i]);
 }
 
-static uint64_t payload_of(const lfs_row_change *row)
+static uint64_t payload_of(const lfs_store *store, const lfs_row_change *row)
 {
     uint64_t bytes = 0;
     LFS_EACH (cell, &row->cells)
-        bytes += cell->content && !cell->content->may_link ? cell->content->size : 0;
+        bytes += cell->content && !lfs_content_can_link(cell->content, cell->leaf, store) ? cell->content->size : 0;
     return bytes;
 }
 
@@ -78,7 +78,7 @@ static void plan_additions(application *work, const lfs_changes *changes, lfs_fo
     LFS_EACH (row, &changes->rows) {
         if ((*row)->row == LFS_NO_ROW && !(*row)->removed && (*row)->cells.count) {
             LFS_PUSH(&rows, (lfs_placed_row){rows.count, *row});
-            total += payload_of(*row);
+            total += payload_of(work->draft->root.store, *row);
         }
     }
     LFS_SORT(&rows, by_structs);
@@ -98,7 +98,7 @@ static void plan_additions(application *work, const lfs_changes *changes, lfs_fo
         LFS_PUSH(&job->rows, (lfs_placed_row){job->row_count++, row->change});
         LFS_EACH (cell, &row->change->cells)
             lfs_leaves_add(&job->leaves, cell->leaf);
-        bytes += payload_of(row->change);
+        bytes += payload_of(work->draft->root.store, row->change);
     }
 }
 

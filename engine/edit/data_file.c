@@ -82,11 +82,23 @@ static uint64_t signature_of(const lfs_file_job *job, size_t number, lfs_format_
     return hash;
 }
 
+static void offer_packs(lfs_sidecars *sidecars, const lfs_file_job *job, const lfs_field *leaf)
+{
+    lfs_packs_clear(&sidecars->staged_packs);
+    LFS_EACH (row, &job->rows) {
+        const lfs_cell_change *cell = lfs_row_change_cell(row->change, leaf);
+        if (cell && !cell->is_null && cell->content &&
+            lfs_content_can_link(cell->content, leaf, sidecars->data_file->store))
+            lfs_packs_add(&sidecars->staged_packs, cell->content);
+    }
+}
+
 static int write_column(lfs_writer *writer, lfs_sidecars *sidecars, const lfs_file_job *job, const lfs_field *leaf,
                         lfs_error *err)
 {
     uint64_t written = 0;
     LFS_TRY(lfs_writer_begin_column(writer, leaf, err));
+    offer_packs(sidecars, job, leaf);
     LFS_EACH (row, &job->rows) {
         const lfs_cell_change *cell = lfs_row_change_cell(row->change, leaf);
         if (!cell || cell->is_null)

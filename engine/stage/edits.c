@@ -68,7 +68,7 @@ static int describe_content(const rebase *work, staged_name *name, lfs_error *er
         content->path = inode->payload->path;
         content->is_range = inode->payload->is_pack;
         content->offset = inode->payload_offset;
-        content->may_link = inode->payload->may_be_linked = !inode->payload->is_pack;
+        content->may_link = inode->payload->may_be_linked = true;
     } else if (inode->stored_length) {
         lfs_blob *blob;
         LFS_TRY(lfs_claim_open(&blob, inode->origin, work->plan->tree, err));

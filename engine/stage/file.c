@@ -146,7 +146,8 @@ static int make_room(lfs_stage *stage, lfs_inode *inode, uint64_t offset, uint64
 {
     lfs_payload *pack = inode->payload;
     uint64_t size = inode->stat.size;
-    if (inode->may_extend && (end <= size || (end <= LARGEST_IN_PACK && inode->payload_offset + size == pack->end)))
+    if (inode->may_extend && (end <= size || (end <= LARGEST_IN_PACK && inode->payload_offset + size == pack->end)) &&
+        !lfs_payload_is_linked(pack))
         return 0;
     if (has_own_payload(inode))
         return 0;

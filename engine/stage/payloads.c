@@ -10,7 +10,7 @@
 
 enum {
     OPEN_LIMIT = 64,
-    PACK_SIZE = 16 << 20,
+    PACK_SIZE = 64 << 20,
     WRITEBACK_STEP = 16 << 20
 };
 
@@ -77,7 +77,7 @@ int lfs_payload_create(lfs_payload **out, lfs_payloads *payloads, bool is_pack, 
 
 int lfs_payloads_pack(lfs_payload **out, lfs_payloads *payloads, lfs_error *err)
 {
-    if (payloads->pack && payloads->pack->end >= PACK_SIZE)
+    if (payloads->pack && (payloads->pack->end >= PACK_SIZE || lfs_payload_is_linked(payloads->pack)))
         lfs_unref(LFS_MOVE(payloads->pack));
     if (!payloads->pack)
         LFS_TRY(lfs_payload_create(&payloads->pack, payloads, true, err));
@@ -121,8 +121,8 @@ int lfs_payload_write(lfs_payload *payload, lfs_span bytes, uint64_t offset, lfs
         return lfs_error_wrap(err, "%s", payload->path);
     }
     payload->end = LFS_MAX(payload->end, offset + bytes.len);
-    /* A large file will be synced by its commit, which then has little left to wait for. */
-    if (!payload->is_pack && payload->end - payload->flushed_to >= WRITEBACK_STEP) {
+    /* The commit will link and sync it, and then has little left to wait for. */
+    if (payload->end - payload->flushed_to >= WRITEBACK_STEP) {
         sync_file_range(*fd, (off_t)payload->flushed_to, (off_t)(payload->end - payload->flushed_to),
                         SYNC_FILE_RANGE_WRITE);
         payload->flushed_to = payload->end;

@@ -1,5 +1,5 @@
-/* The files that hold staged bytes. A large or reopened file has one of its own, which a commit can link into the
- * dataset. Small new files share packs, which saves creating and deleting a file for each. */
+/* The files that hold staged bytes. A large or reopened file has one of its own. Small new files share packs, which
+ * saves creating and deleting a file for each. A commit can link either kind into the dataset. */
 #pragma once
 
 #include <pthread.h>
