@@ -1,7 +1,7 @@
 #include "engine/table/cell.h"
 
 enum {
-    LOCAL_BLOCK_ROWS = 256,
+    LOCAL_BLOCK_ROWS = 32, /* few, since a directory or a shuffled reader may want only one of them */
     REMOTE_BLOCK_ROWS = 4096
 };
 

@@ -19,26 +19,39 @@ typedef LFS_VEC(place) directory;
 
 typedef struct {
     uint64_t file_row, directory_row; /* the first of each */
+    uint64_t first_row;               /* that makes it a directory */
     place lister;                     /* the node under which a directory is listed; no run if it is not one */
 } claimants;
 
-static bool has_live_row(place at)
+/* The first node below a directory that has a live row, if it is before `limit`; otherwise `limit`. Nodes are numbered
+ * in the order of their rows, and a directory comes before all that it holds. */
+static uint32_t first_live_node(place at, uint32_t limit)
 {
     const lfs_run *run = at.bound->run;
-    uint32_t position, end;
-    for (lfs_run_children(&position, &end, run, at.node); position < end && !run->damaged; position++) {
-        uint32_t child = lfs_run_child_at(run, position);
+    uint32_t position, end, child;
+    lfs_run_children(&position, &end, run, at.node);
+    for (; position < end && !run->damaged && (child = lfs_run_child_at(run, position)) < limit; position++) {
         lfs_run_node node = lfs_run_node_at(run, child);
-        if (node.kind == LFS_NODE_DIRECTORY ? has_live_row((place){at.bound, child})
-                                            : lfs_bound_run_row(at.bound, &node) != LFS_NO_ROW)
-            return true;
+        if (node.kind == LFS_NODE_DIRECTORY)
+            limit = first_live_node((place){at.bound, child}, limit);
+        else if (lfs_bound_run_row(at.bound, &node) != LFS_NO_ROW)
+            return child;
     }
-    return false;
+    return limit;
+}
+
+static uint64_t first_row_below(place at)
+{
+    uint32_t first = first_live_node(at, UINT32_MAX);
+    if (first == UINT32_MAX)
+        return LFS_NO_ROW;
+    lfs_run_node node = lfs_run_node_at(at.bound->run, first);
+    return lfs_bound_run_row(at.bound, &node);
 }
 
 static claimants find_claimants(const directory *parent, lfs_span name)
 {
-    claimants found = {LFS_NO_ROW, LFS_NO_ROW};
+    claimants found = {LFS_NO_ROW, LFS_NO_ROW, LFS_NO_ROW};
     uint64_t hash = lfs_hash(name, 0);
     LFS_EACH (at, parent) {
         const lfs_run *run = at->bound->run;
@@ -50,8 +63,9 @@ static claimants find_claimants(const directory *parent, lfs_span name)
                 break;
             }
             found.directory_row = LFS_MIN(found.directory_row, row);
-            if (!found.lister.bound &&
-                (row != LFS_NO_ROW || (node.kind == LFS_NODE_DIRECTORY && has_live_row((place){at->bound, id}))))
+            uint64_t first_row = node.kind == LFS_NODE_DIRECTORY ? first_row_below((place){at->bound, id}) : row;
+            found.first_row = LFS_MIN(found.first_row, first_row);
+            if (!found.lister.bound && first_row != LFS_NO_ROW)
                 found.lister = (place){at->bound, id};
             id = node.next_same;
         }
@@ -62,7 +76,7 @@ static claimants find_claimants(const directory *parent, lfs_span name)
 static lfs_entry winner(const claimants *found)
 {
     if (found->lister.bound)
-        return (lfs_entry){LFS_ENTRY_DIRECTORY, found->directory_row};
+        return (lfs_entry){LFS_ENTRY_DIRECTORY, found->directory_row, found->first_row};
     return (lfs_entry){found->file_row == LFS_NO_ROW ? LFS_ENTRY_NONE : LFS_ENTRY_FILE, found->file_row};
 }
 
@@ -130,14 +144,32 @@ int lfs_column_settle_name(lfs_buf *out, const lfs_column *column, uint64_t row,
     return lfs_index_check(index, err);
 }
 
-int lfs_column_path_of(lfs_buf *out, const lfs_column *column, uint64_t row, lfs_error *err)
+static int add_unsettled_name(lfs_buf *out, const lfs_column *column, uint64_t row, lfs_error *err)
 {
     LFS_AUTO(lfs_namer) namer = {column, lfs_snapshot_fragment_of(column->tree->snapshot, row)};
     uint64_t offset = row - namer.fragment->first_row;
     lfs_span name;
     LFS_TRY(lfs_namer_load(&namer, offset, 1, err));
     LFS_TRY(lfs_namer_name(&name, &namer, offset, err));
-    return lfs_column_settle_name(out, column, row, name, err);
+    lfs_buf_add_span(out, name);
+    return 0;
+}
+
+int lfs_column_path_of(lfs_buf *out, const lfs_column *column, uint64_t row, lfs_error *err)
+{
+    LFS_AUTO(lfs_buf) name = {0};
+    LFS_TRY(add_unsettled_name(&name, column, row, err));
+    return lfs_column_settle_name(out, column, row, lfs_buf_span(&name), err);
+}
+
+int lfs_column_directory_of(lfs_buf *out, const lfs_column *column, uint64_t row, size_t depth, lfs_error *err)
+{
+    size_t end = out->len;
+    LFS_TRY(add_unsettled_name(out, column, row, err));
+    while (end < out->len && (out->ptr[end] != '/' || --depth))
+        end++;
+    out->len = end;
+    return 0;
 }
 
 static int find_loser(lfs_entry *out, const lfs_column *column, const char *path, lfs_error *err)

@@ -12,7 +12,8 @@ typedef enum {
 
 typedef struct {
     lfs_entry_kind kind;
-    uint64_t row; /* LFS_NO_ROW, unless it is a file or a row stands for the directory */
+    uint64_t row;       /* LFS_NO_ROW, unless it is a file or a row stands for the directory */
+    uint64_t first_row; /* of a directory below the column's own: the first whose name leads to or through it */
 } lfs_entry;
 
 /* A name that is absent is no failure. */
@@ -25,6 +26,8 @@ int lfs_column_find_vacancy(uint64_t *out, const lfs_column *column, const char 
 int lfs_column_settle_name(lfs_buf *out, const lfs_column *column, uint64_t row, lfs_span name, lfs_error *err);
 /* The same, for a row that has a file. */
 int lfs_column_path_of(lfs_buf *out, const lfs_column *column, uint64_t row, lfs_error *err);
+/* Appends the path of the directory, `depth` components long, that the row's name leads to or through. */
+int lfs_column_directory_of(lfs_buf *out, const lfs_column *column, uint64_t row, size_t depth, lfs_error *err);
 
 /* A directory's entries, roughly in scan order. A shared object for one thread at a time. */
 typedef struct lfs_listing lfs_listing;

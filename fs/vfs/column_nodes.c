@@ -1,11 +1,8 @@
 /* A column of a snapshot, by name or by row id: its directories, its files, and the items of its lists. */
 #include "engine/base/text.h"
-#include "engine/table/fragment.h"
 #include "engine/table/row_ids.h"
 #include "engine/tree/attributes.h"
-#include "engine/tree/names.h"
 #include "fs/vfs/node.h"
-#include "fs/vfs/rows.h"
 
 /* A call's node, with its version opened. */
 typedef struct {
@@ -46,7 +43,7 @@ static int row_stat(lfs_attr *out, const lfs_at *at, lfs_error *err)
     return stat_row(out, &here, here.row, false, err);
 }
 
-static int open_blob(lfs_blob **out, const lfs_at *at, lfs_error *err)
+int lfs_column_node_blob(lfs_blob **out, const lfs_at *at, lfs_error *err)
 {
     LFS_AUTO(place) here = {0};
     LFS_TRY(open_place(&here, at, err));
@@ -57,45 +54,9 @@ static int open_blob(lfs_blob **out, const lfs_at *at, lfs_error *err)
 static int file_read(const lfs_at *at, lfs_range *range, lfs_error *err)
 {
     LFS_AUTOUNREF lfs_blob *blob = NULL;
-    LFS_TRY(open_blob(&blob, at, err));
+    LFS_TRY(lfs_column_node_blob(&blob, at, err));
     lfs_range_clamp(range, blob->size);
     return lfs_blob_read(blob, *range, err);
-}
-
-void lfs_row_bytes_clear(lfs_row_bytes *bytes)
-{
-    lfs_unref(bytes->blob);
-    lfs_fd_clear(&bytes->fd);
-}
-
-bool lfs_vfs_row_ids(uint64_t *first, uint64_t *count, const lfs_call *call)
-{
-    LFS_AUTO(lfs_at) at = {0};
-    lfs_error ignored;
-    if (!lfs_vfs_is_row(call->id) || lfs_at_find(&at, call, &ignored) < 0)
-        return false;
-    *first = lfs_row_node_id(at.node->id, 0);
-    *count = ((const lfs_version_node *)at.node)->rows;
-    return true;
-}
-
-int lfs_vfs_locate(lfs_row_bytes *out, const lfs_call *call, uint64_t at_least, lfs_error *err)
-{
-    LFS_AUTO(lfs_at) at = {0};
-    struct stat status;
-    if (!lfs_vfs_is_row(call->id))
-        return -ENOTSUP;
-    LFS_TRY(lfs_at_find(&at, call, err));
-    LFS_TRY(open_blob(&out->blob, &at, err));
-    const lfs_blob *blob = out->blob;
-    /* An external file can change under us, and the kernel would take a short read for the end. */
-    if (blob->form != LFS_BLOB_RAW || blob->size < at_least || blob->is_external || blob->object.store->is_remote)
-        return 0;
-    LFS_TRY(lfs_store_open_fd(&out->fd, blob->object.store, blob->object.key, err));
-    if (fstat(out->fd, &status) < 0 || (uint64_t)status.st_size < blob->position + blob->size)
-        return lfs_fail(err, EIO, "the file is cut short");
-    out->is_whole_file = (uint64_t)status.st_size == blob->size;
-    return 0;
 }
 
 static int get_value(lfs_buf *out, const lfs_at *at, const char *name, lfs_error *err)
@@ -112,25 +73,57 @@ static int list_values(lfs_strings *out, const lfs_at *at, lfs_error *err)
     return lfs_attribute_list(out, here.column, here.row, err);
 }
 
+static const lfs_vnode_kind item_kind, items_kind, directory_kind, row_ids_kind;
+
+/* The parts of a row's derived nodes. Its list counts as the directory at depth 0. */
+static uint64_t part_of_directory(uint64_t depth)
+{
+    return 2 * depth;
+}
+
+static uint64_t part_of_item(uint64_t item)
+{
+    return 2 * item + 1;
+}
+
+static lfs_version_node *directory_node_new(const lfs_version_node *parent, const char *name)
+{
+    lfs_version_node *node = lfs_version_node_below(&directory_kind, parent, name);
+    node->path = lfs_path_join(parent->path ?: "", name);
+    node->depth = parent->depth + 1;
+    return node;
+}
+
+static lfs_version_node *items_node_new(const lfs_version_node *parent, const char *name, uint64_t row)
+{
+    lfs_version_node *node = lfs_version_node_below(&items_kind, parent, name);
+    node->row = row;
+    return node;
+}
+
+static int make_item_node(lfs_version_node **out, const lfs_version_node *list, const lfs_column *column, uint64_t item,
+                          lfs_error *err)
+{
+    LFS_AUTOFREE char *name = lfs_format("%" PRIu64, item);
+    lfs_stat stat;
+    LFS_TRY(lfs_column_stat_file(&stat, column, list->row, item, true, err));
+    lfs_version_node *node = *out = lfs_version_node_below(&item_kind, list, name);
+    node->base.stat = stat;
+    node->row = list->row;
+    node->item = item;
+    return 0;
+}
+
 static int items_lookup(lfs_vfs_entry *out, const lfs_at *at, const char *name, lfs_error *err)
 {
-    static const lfs_vnode_kind kind = {.is_immutable = true,
-                                        .stat = lfs_node_fixed_stat,
-                                        .read = file_read,
-                                        .get_value = get_value,
-                                        .list_values = list_values};
     LFS_AUTO(place) here = {0};
+    lfs_version_node *node;
     uint64_t item;
-    lfs_stat stat;
     if (!lfs_parse_canonical_u64(&item, lfs_span_str(name)) || item > UINT32_MAX)
         return lfs_no_such_name(name, err);
     LFS_TRY(open_place(&here, at, err));
-    LFS_TRY(lfs_column_stat_file(&stat, here.column, here.row, item, true, err));
-    lfs_version_node *node = lfs_version_node_below(&kind, here.node, name);
-    node->base.stat = stat;
-    node->row = here.row;
-    node->item = item;
-    return lfs_node_enter(out, at->vfs, node, LFS_FOREVER, err);
+    LFS_TRY(make_item_node(&node, here.node, here.column, item, err));
+    return lfs_derived_node_enter(out, at->vfs, node, (lfs_derivation){here.row, part_of_item(item)}, err);
 }
 
 static int items_list(lfs_cursor **out, const lfs_at *at, lfs_error *err)
@@ -153,24 +146,13 @@ static int items_list(lfs_cursor **out, const lfs_at *at, lfs_error *err)
 static int enter_row(lfs_vfs_entry *out, const place *here, const char *name, uint64_t row, bool among_many,
                      lfs_error *err)
 {
-    static const lfs_vnode_kind items_kind = {.is_immutable = true,
-                                              .stat = lfs_node_fixed_stat,
-                                              .lookup = items_lookup,
-                                              .list = items_list,
-                                              .entry_of = lfs_entry_by_lookup,
-                                              .get_value = get_value,
-                                              .list_values = list_values};
-    if (lfs_column_is_list(here->column)) {
-        lfs_version_node *node = lfs_version_node_below(&items_kind, here->node, name);
-        node->row = row;
-        return lfs_node_enter(out, here->at->vfs, node, LFS_FOREVER, err);
-    }
+    if (lfs_column_is_list(here->column))
+        return lfs_derived_node_enter(out, here->at->vfs, items_node_new(here->node, name, row),
+                                      (lfs_derivation){row, part_of_directory(0)}, err);
     *out =
         (lfs_vfs_entry){lfs_row_node_id(here->node->column_id ?: here->node->base.id, row), .valid_for = LFS_FOREVER};
     return stat_row(&out->attr, here, row, among_many, err);
 }
-
-static const lfs_vnode_kind directory_kind;
 
 static int enter_name(lfs_vfs_entry *out, const place *here, const char *name, lfs_entry entry, bool among_many,
                       lfs_error *err)
@@ -180,10 +162,10 @@ static int enter_name(lfs_vfs_entry *out, const place *here, const char *name, l
         return entry.kind == LFS_ENTRY_FILE ? enter_row(out, here, name, entry.row, among_many, err)
                                             : lfs_no_such_name(name, err);
     LFS_TRY(lfs_column_stat_directory(&stat, here->column, entry.row, err));
-    lfs_version_node *node = lfs_version_node_below(&directory_kind, here->node, name);
+    lfs_version_node *node = directory_node_new(here->node, name);
     node->base.stat = stat;
-    node->path = lfs_path_join(here->node->path ?: "", name);
-    return lfs_node_enter(out, here->at->vfs, node, LFS_FOREVER, err);
+    return lfs_derived_node_enter(out, here->at->vfs, node,
+                                  (lfs_derivation){entry.first_row, part_of_directory(node->depth)}, err);
 }
 
 static int names_lookup(lfs_vfs_entry *out, const lfs_at *at, const char *name, lfs_error *err)
@@ -198,94 +180,16 @@ static int names_lookup(lfs_vfs_entry *out, const lfs_at *at, const char *name, 
 
 static int entry_of_listed(lfs_vfs_entry *out, const lfs_at *at, const lfs_listed *listed, lfs_error *err)
 {
-    LFS_AUTO(place) here = {0};
-    LFS_TRY(open_place(&here, at, err));
-    int result = enter_name(out, &here, listed->name,
-                            (lfs_entry){listed->is_row ? LFS_ENTRY_FILE : LFS_ENTRY_DIRECTORY, listed->row}, true, err);
+    place here = {at, (const lfs_version_node *)at->node, .column = listed->column};
+    int result = enter_name(out, &here, listed->name, listed->entry, true, err);
     return result == -ENOENT ? -EIO : result;
 }
 
-static lfs_listed listed_row(const lfs_column *column, const char *name, uint64_t row)
-{
-    return (lfs_listed){name, lfs_column_is_list(column) ? S_IFDIR : column->mode ? 0 : S_IFREG, row, true};
-}
-
-typedef struct {
-    lfs_cursor base;
-    lfs_tree *tree;
-    const lfs_column *column;
-    lfs_listing *listing; /* by name */
-    uint64_t next_row;    /* by row id */
-    lfs_buf name;
-} column_cursor;
-
-static void cursor_clear(void *object)
-{
-    column_cursor *cursor = object;
-    lfs_unref(cursor->listing);
-    lfs_unref(cursor->tree);
-    lfs_buf_clear(&cursor->name);
-}
-
-static int next_by_name(lfs_listed *out, lfs_cursor *base, lfs_error *err)
-{
-    column_cursor *cursor = (column_cursor *)base;
-    lfs_entry entry;
-    const char *name;
-    int result = lfs_listing_next(&entry, &name, cursor->listing, err);
-    if (result > 0)
-        *out = entry.kind == LFS_ENTRY_FILE ? listed_row(cursor->column, name, entry.row)
-                                            : (lfs_listed){name, S_IFDIR, entry.row};
-    return result;
-}
-
-static int next_by_row_id(lfs_listed *out, lfs_cursor *base, lfs_error *err)
-{
-    column_cursor *cursor = (column_cursor *)base;
-    const lfs_snapshot *snapshot = cursor->tree->snapshot;
-    for (; cursor->next_row < snapshot->physical_rows; cursor->next_row++) {
-        const lfs_fragment *fragment = lfs_snapshot_fragment_of(snapshot, cursor->next_row);
-        LFS_AUTOUNREF const lfs_bitmap *deleted = NULL;
-        bool has_file = false;
-        uint64_t row_id;
-        LFS_TRY(lfs_fragment_deletions(&deleted, snapshot, fragment, err));
-        if (!lfs_fragment_file_of(fragment, cursor->column->leaf))
-            cursor->next_row = fragment->first_row + fragment->rows - 1;
-        else if (!lfs_bitmap_contains(deleted, (uint32_t)(cursor->next_row - fragment->first_row)))
-            LFS_TRY(lfs_column_has_file(&has_file, cursor->column, cursor->next_row, err));
-        if (!has_file)
-            continue;
-        LFS_TRY(lfs_snapshot_row_id(&row_id, snapshot, cursor->next_row, err));
-        cursor->name.len = 0;
-        lfs_buf_add_decimal(&cursor->name, row_id);
-        *out = listed_row(cursor->column, lfs_buf_str(&cursor->name), cursor->next_row++);
-        return 1;
-    }
-    return 0;
-}
-
-static int open_cursor(lfs_cursor **out, const lfs_at *at, bool by_name, lfs_error *err)
+static int column_list(lfs_cursor **out, const lfs_at *at, lfs_error *err)
 {
     LFS_AUTO(place) here = {0};
     LFS_TRY(open_place(&here, at, err));
-    LFS_AUTOUNREF column_cursor *cursor = lfs_shared_new(sizeof *cursor, cursor_clear);
-    *cursor = (column_cursor){{by_name ? next_by_name : next_by_row_id}, lfs_ref(here.tree), here.column};
-    if (by_name) {
-        LFS_TRY(lfs_listing_open(&cursor->listing, here.column, here.node->path ?: "", err));
-        cursor->base.order = lfs_listing_order(cursor->listing);
-    }
-    *out = &LFS_MOVE(cursor)->base;
-    return 0;
-}
-
-static int names_list(lfs_cursor **out, const lfs_at *at, lfs_error *err)
-{
-    return open_cursor(out, at, true, err);
-}
-
-static int row_ids_list(lfs_cursor **out, const lfs_at *at, lfs_error *err)
-{
-    return open_cursor(out, at, false, err);
+    return lfs_column_cursor_open(out, here.column, at->node->kind == &row_ids_kind ? NULL : here.node->path ?: "", err);
 }
 
 static int row_ids_lookup(lfs_vfs_entry *out, const lfs_at *at, const char *name, lfs_error *err)
@@ -301,24 +205,102 @@ static int row_ids_lookup(lfs_vfs_entry *out, const lfs_at *at, const char *name
     return has_file ? enter_row(out, &here, name, row, false, err) : lfs_no_such_name(name, err);
 }
 
+/* A new reference to the directory at a path below a column's own. */
+static lfs_version_node *descend(const lfs_version_node *column, const char *path)
+{
+    LFS_AUTOFREE char *copy = lfs_strdup(path);
+    lfs_version_node *node = lfs_ref(column);
+    for (char *rest = *copy ? copy : NULL; rest;) {
+        LFS_AUTOUNREF lfs_version_node *parent = node;
+        node = directory_node_new(parent, strsep(&rest, "/"));
+    }
+    return node;
+}
+
+static int derive_directory(lfs_version_node **out, const place *column, uint64_t depth, lfs_error *err)
+{
+    LFS_AUTO(lfs_buf) path = {0};
+    lfs_entry entry;
+    lfs_stat stat;
+    LFS_TRY(lfs_column_directory_of(&path, column->column, column->row, depth, err));
+    LFS_TRY(lfs_column_lookup(&entry, column->column, lfs_buf_str(&path), err));
+    LFS_TRY(lfs_column_stat_directory(&stat, column->column, entry.row, err));
+    *out = descend(column->node, lfs_buf_str(&path));
+    (*out)->base.stat = stat;
+    return 0;
+}
+
+static int derive_list(lfs_version_node **out, const place *column, lfs_error *err)
+{
+    LFS_AUTO(lfs_buf) path = {0};
+    uint64_t row_id;
+    if (column->node->base.kind == &row_ids_kind) {
+        LFS_TRY(lfs_snapshot_row_id(&row_id, column->tree->snapshot, column->row, err));
+        lfs_buf_add_decimal(&path, row_id);
+    } else {
+        LFS_TRY(lfs_column_path_of(&path, column->column, column->row, err));
+    }
+    LFS_AUTOFREE char *above = lfs_path_parent(lfs_buf_str(&path));
+    LFS_AUTOUNREF lfs_version_node *parent = descend(column->node, above);
+    *out = items_node_new(parent, lfs_path_leaf(lfs_buf_str(&path)), column->row);
+    return 0;
+}
+
+static int derive_node(lfs_version_node **out, const lfs_at *column, lfs_derivation from, lfs_error *err)
+{
+    LFS_AUTO(place) here = {0};
+    LFS_AUTOUNREF lfs_version_node *list = NULL;
+    LFS_TRY(open_place(&here, &(lfs_at){column->vfs, column->node, from.row}, err));
+    bool is_item = from.part == part_of_item(from.part / 2);
+    if (!is_item)
+        return from.part ? derive_directory(out, &here, from.part / 2, err) : derive_list(out, &here, err);
+    LFS_TRY(derive_list(&list, &here, err));
+    return make_item_node(out, list, here.column, from.part / 2, err);
+}
+
+static int column_derive(lfs_node **out, const lfs_at *at, uint64_t id, lfs_error *err)
+{
+    return lfs_derived_node_find(out, at, id, derive_node, err);
+}
+
 static const lfs_vnode_kind row_kind = {
     .is_immutable = true, .stat = row_stat, .read = file_read, .get_value = get_value, .list_values = list_values};
+static const lfs_vnode_kind item_kind = {.is_immutable = true,
+                                         .stat = lfs_node_fixed_stat,
+                                         .read = file_read,
+                                         .get_value = get_value,
+                                         .list_values = list_values};
+static const lfs_vnode_kind items_kind = {.is_immutable = true,
+                                          .stat = lfs_node_fixed_stat,
+                                          .lookup = items_lookup,
+                                          .list = items_list,
+                                          .entry_of = lfs_entry_by_lookup,
+                                          .get_value = get_value,
+                                          .list_values = list_values};
 static const lfs_vnode_kind directory_kind = {.is_immutable = true,
                                               .clear = lfs_version_node_clear,
                                               .stat = lfs_node_fixed_stat,
                                               .lookup = names_lookup,
-                                              .list = names_list,
+                                              .list = column_list,
                                               .entry_of = entry_of_listed};
+static const lfs_vnode_kind names_kind = {.is_immutable = true,
+                                          .rows = &row_kind,
+                                          .derive = column_derive,
+                                          .stat = lfs_node_fixed_stat,
+                                          .lookup = names_lookup,
+                                          .list = column_list,
+                                          .entry_of = entry_of_listed};
+static const lfs_vnode_kind row_ids_kind = {.is_immutable = true,
+                                            .rows = &row_kind,
+                                            .derive = column_derive,
+                                            .stat = lfs_node_fixed_stat,
+                                            .lookup = row_ids_lookup,
+                                            .list = column_list,
+                                            .entry_of = entry_of_listed};
 
 lfs_node *lfs_column_node_new(const lfs_version_node *parent, const lfs_column *column, bool by_row_id)
 {
-    static const lfs_vnode_kind kinds[] = {
-        {true, &row_kind, .stat = lfs_node_fixed_stat, .lookup = names_lookup, .list = names_list,
-         .entry_of = entry_of_listed},
-        {true, &row_kind, .stat = lfs_node_fixed_stat, .lookup = row_ids_lookup, .list = row_ids_list,
-         .entry_of = entry_of_listed},
-    };
-    lfs_version_node *node = lfs_version_node_below(&kinds[by_row_id], parent, column->name);
+    lfs_version_node *node = lfs_version_node_below(by_row_id ? &row_ids_kind : &names_kind, parent, column->name);
     node->column = (size_t)(column - column->tree->columns);
     node->column_ino = node->base.ino;
     node->rows = column->tree->snapshot->physical_rows;

@@ -6,6 +6,7 @@
 #include "engine/base/lock.h"
 #include "engine/stage/stage.h"
 #include "engine/table/catalog.h"
+#include "engine/tree/names.h"
 #include "fs/vfs/vfs.h"
 
 typedef struct lfs_node lfs_node;
@@ -33,8 +34,9 @@ typedef struct {
 typedef struct {
     const char *name;
     uint32_t type; /* S_IFDIR and so on, or 0 */
-    uint64_t row;  /* with `is_row`, a hint for `entry_of` */
-    bool is_row;
+    /* For `entry_of` in a snapshot's column. The cursor keeps the column alive. */
+    const lfs_column *column;
+    lfs_entry entry;
 } lfs_listed;
 
 /* The names in a directory: a shared object. */
@@ -47,6 +49,8 @@ typedef struct lfs_cursor {
 typedef struct lfs_vnode_kind {
     bool is_immutable;
     const struct lfs_vnode_kind *rows; /* the kind of the rows whose ids lead here */
+    /* With `rows`: the node of a derived id that leads here, as a new reference. */
+    int (*derive)(lfs_node **out, const lfs_at *at, uint64_t id, lfs_error *err);
     void (*clear)(lfs_node *node);
     int (*stat)(lfs_attr *out, const lfs_at *at, lfs_error *err);
     int (*lookup)(lfs_vfs_entry *out, const lfs_at *at, const char *name, lfs_error *err);
@@ -115,6 +119,8 @@ int lfs_node_enter(lfs_vfs_entry *out, lfs_vfs *vfs, void *node, int64_t valid_f
 /* The id of the node with this key, or 0. */
 uint64_t lfs_node_id_by_key(lfs_vfs *vfs, lfs_span key);
 uint64_t lfs_row_node_id(uint64_t column_id, uint64_t row);
+/* The id of any other node in a column, for which the table keeps nothing. `place` is below LFS_MAX_TABLE_ROWS. */
+uint64_t lfs_derived_node_id(uint64_t column_id, uint64_t place);
 void lfs_node_add_guard(lfs_node *node);
 int lfs_node_fixed_stat(lfs_attr *out, const lfs_at *at, lfs_error *err);
 int lfs_no_such_name(const char *name, lfs_error *err);
@@ -154,7 +160,8 @@ typedef struct {
     uint64_t column_id; /* of the node that the ids of its rows lead to; 0 in that node itself */
     uint64_t column_ino;
     uint64_t rows; /* of the version, deleted ones too */
-    char *path;    /* within the column */
+    char *path;    /* of a directory, within the column */
+    size_t depth;  /* of that */
     uint64_t row, item;
 } lfs_version_node;
 
@@ -163,8 +170,29 @@ void lfs_version_node_clear(lfs_node *node);
 int lfs_version_node_tree(lfs_tree **out, const lfs_node *node, lfs_error *err);
 lfs_node *lfs_snapshot_node_new(const lfs_node *parent, const char *name, lfs_branch *shown,
                                 const lfs_version *version);
+
+/* column_nodes.c */
 /* `parent` gives the version. With `by_row_id` the files are named by their row ids. */
 lfs_node *lfs_column_node_new(const lfs_version_node *parent, const lfs_column *column, bool by_row_id);
+/* The value of a file in a column. */
+int lfs_column_node_blob(lfs_blob **out, const lfs_at *at, lfs_error *err);
+
+/* column_cursor.c: the names in a column's directory, or its row ids if `path` is NULL. */
+int lfs_column_cursor_open(lfs_cursor **out, const lfs_column *column, const char *path, lfs_error *err);
+
+/* derived_nodes.c: the directories, lists and items in a column, which a walk can make by the million. Each has a row
+ * that it can be found by again, so its id holds that and a `part` that tells it from the row's other nodes. */
+typedef struct {
+    uint64_t row, part;
+} lfs_derivation;
+
+/* Makes the node again. */
+typedef int lfs_node_deriver(lfs_version_node **out, const lfs_at *column, lfs_derivation from, lfs_error *err);
+
+/* Takes over a node with fixed attributes. It goes into the table only if its id has no room for the part. */
+int lfs_derived_node_enter(lfs_vfs_entry *out, lfs_vfs *vfs, lfs_version_node *node, lfs_derivation from,
+                           lfs_error *err);
+int lfs_derived_node_find(lfs_node **out, const lfs_at *column, uint64_t id, lfs_node_deriver *derive, lfs_error *err);
 
 /* branch_node.c */
 lfs_branch *lfs_vfs_branch(lfs_vfs *vfs, lfs_dataset *dataset, const char *name);

@@ -1,12 +1,14 @@
-/* The table of nodes. The id of a row is ROW_BIT, the id of its column's node, and the row. */
+/* The table of nodes. What is in a snapshot's column is left out of it: such an id is ROW_BIT or DERIVED_BIT, the id of
+ * the column's node, and a place in the column. */
 #include "fs/vfs/node.h"
 #include "fs/vfs/rows.h"
 
 #define ROW_BIT ((uint64_t)1 << 63)
+#define DERIVED_BIT ((uint64_t)1 << 62)
 
 enum {
     ROW_BITS = 40,
-    COLUMN_IDS = 1 << 23 /* lower ids are for columns, and are reused in rotation */
+    COLUMN_IDS = 1 << 22 /* lower ids are for columns, and are reused in rotation */
 };
 
 static lfs_span id_key(const uint64_t *id)
@@ -19,16 +21,29 @@ void lfs_at_clear(lfs_at *at)
     lfs_unref(LFS_MOVE(at->node));
 }
 
+static bool is_in_column(uint64_t id)
+{
+    return id & (ROW_BIT | DERIVED_BIT);
+}
+
+static lfs_node *find_in_table(lfs_vfs *vfs, uint64_t id)
+{
+    LFS_LOCK_SCOPE(&vfs->lock);
+    return lfs_ref(id == LFS_ROOT_ID ? vfs->root : lfs_map_get(&vfs->by_id, id_key(&id)));
+}
+
 int lfs_at_find(lfs_at *out, const lfs_call *call, lfs_error *err)
 {
-    lfs_vfs *vfs = call->vfs;
-    bool is_row = call->id & ROW_BIT;
-    uint64_t id = is_row ? (call->id & ~ROW_BIT) >> ROW_BITS : call->id;
-    LFS_LOCK_SCOPE(&vfs->lock);
-    lfs_node *node = id == LFS_ROOT_ID ? vfs->root : lfs_map_get(&vfs->by_id, id_key(&id));
-    if (!node || (is_row && !node->kind->rows))
+    uint64_t id = call->id;
+    LFS_AUTOUNREF lfs_node *node = find_in_table(call->vfs, is_in_column(id) ? (id >> ROW_BITS) % COLUMN_IDS : id);
+    if (!node || (is_in_column(id) && !node->kind->rows))
         return lfs_fail(err, ESTALE, "the node has been forgotten");
-    *out = (lfs_at){vfs, lfs_ref(node), is_row ? call->id & (LFS_MAX_TABLE_ROWS - 1) : LFS_NO_ROW, call->pid};
+    lfs_at at = {call->vfs, node, id & ROW_BIT ? id % LFS_MAX_TABLE_ROWS : LFS_NO_ROW, call->pid};
+    lfs_node *derived = NULL;
+    if (id & DERIVED_BIT)
+        LFS_TRY(node->kind->derive(&derived, &at, id, err));
+    at.node = derived ?: LFS_MOVE(node);
+    *out = at;
     return 0;
 }
 
@@ -45,6 +60,11 @@ bool lfs_vfs_is_row(uint64_t id)
 uint64_t lfs_row_node_id(uint64_t column_id, uint64_t row)
 {
     return ROW_BIT | column_id << ROW_BITS | row;
+}
+
+uint64_t lfs_derived_node_id(uint64_t column_id, uint64_t place)
+{
+    return DERIVED_BIT | column_id << ROW_BITS | place;
 }
 
 static void node_clear(void *object)
@@ -132,7 +152,7 @@ int lfs_node_enter(lfs_vfs_entry *out, lfs_vfs *vfs, void *node, int64_t valid_f
 
 void lfs_vfs_forget(lfs_vfs *vfs, uint64_t id, uint64_t lookups)
 {
-    if (id & ROW_BIT)
+    if (is_in_column(id))
         return;
     LFS_AUTOUNREF lfs_node *dropped = NULL;
     LFS_LOCK_SCOPE(&vfs->lock);

@@ -1,7 +1,7 @@
 /* The mounted tree as plain, thread-safe calls on numbered nodes, so that it can be driven without a mount.
  *
- * Each entry that a call gives counts as one lookup of its node, which stays valid until as many are forgotten. Rows
- * of snapshots cost no memory: their ids say where they are, and are valid while their column's directory is. */
+ * Each entry that a call gives counts as one lookup of its node, which stays valid until as many are forgotten. What
+ * is in a snapshot's column costs no memory: its id says where it is, and is valid while the column's directory is. */
 #pragma once
 
 #include <sys/statvfs.h>

@@ -1,0 +1,39 @@
+#include "fs/vfs/rows.h"
+
+#include "fs/vfs/node.h"
+
+void lfs_row_bytes_clear(lfs_row_bytes *bytes)
+{
+    lfs_unref(bytes->blob);
+    lfs_fd_clear(&bytes->fd);
+}
+
+bool lfs_vfs_row_ids(uint64_t *first, uint64_t *count, const lfs_call *call)
+{
+    LFS_AUTO(lfs_at) at = {0};
+    lfs_error ignored;
+    if (!lfs_vfs_is_row(call->id) || lfs_at_find(&at, call, &ignored) < 0)
+        return false;
+    *first = lfs_row_node_id(at.node->id, 0);
+    *count = ((const lfs_version_node *)at.node)->rows;
+    return true;
+}
+
+int lfs_vfs_locate(lfs_row_bytes *out, const lfs_call *call, uint64_t at_least, lfs_error *err)
+{
+    LFS_AUTO(lfs_at) at = {0};
+    struct stat status;
+    if (!lfs_vfs_is_row(call->id))
+        return -ENOTSUP;
+    LFS_TRY(lfs_at_find(&at, call, err));
+    LFS_TRY(lfs_column_node_blob(&out->blob, &at, err));
+    const lfs_blob *blob = out->blob;
+    /* An external file can change under us, and the kernel would take a short read for the end. */
+    if (blob->form != LFS_BLOB_RAW || blob->size < at_least || blob->is_external || blob->object.store->is_remote)
+        return 0;
+    LFS_TRY(lfs_store_open_fd(&out->fd, blob->object.store, blob->object.key, err));
+    if (fstat(out->fd, &status) < 0 || (uint64_t)status.st_size < blob->position + blob->size)
+        return lfs_fail(err, EIO, "the file is cut short");
+    out->is_whole_file = (uint64_t)status.st_size == blob->size;
+    return 0;
+}
