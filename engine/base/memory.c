@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 typedef struct {
     alignas(max_align_t) atomic_size_t references;
@@ -27,6 +29,18 @@ void *lfs_alloc(size_t count, size_t size)
 void *lfs_realloc(void *block, size_t count, size_t size)
 {
     return or_abort(reallocarray(block, count ? count : 1, size ? size : 1));
+}
+
+void *lfs_alloc_large(size_t count, size_t size)
+{
+    const uintptr_t page = (uintptr_t)getpagesize(), huge_page = 2 << 20;
+    uint8_t *block = lfs_realloc(NULL, count, size);
+    /* All of the pages that it touches: advice for fewer would split the mapping, which could then not grow in place.
+     */
+    uintptr_t start = (uintptr_t)block / page * page;
+    if (count * size >= huge_page)
+        madvise((void *)start, (uintptr_t)block + count * size - start, MADV_HUGEPAGE);
+    return block;
 }
 
 void lfs_free(const void *block)

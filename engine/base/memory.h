@@ -16,6 +16,9 @@
 
 void *lfs_alloc(size_t count, size_t size) LFS_NONNULL_RESULT; /* zeroed */
 void *lfs_realloc(void *block, size_t count, size_t size) LFS_NONNULL_RESULT;
+/* Uninitialised, for an array that may be large and will mostly be filled: it gets huge pages, which fault in sooner.
+ */
+void *lfs_alloc_large(size_t count, size_t size) LFS_NONNULL_RESULT;
 void lfs_free(const void *block);
 char *lfs_strdup(const char *text); /* NULL stays NULL */
 char *lfs_strndup(const char *text, size_t length) LFS_NONNULL_RESULT;

@@ -34,8 +34,30 @@ static bool is_dots(lfs_span component)
     return component.len && component.len <= 2 && component.ptr[0] == '.' && component.ptr[component.len - 1] == '.';
 }
 
+typedef uint8_t lanes __attribute__((vector_size(16)));
+
+/* A quick test that nearly every name passes, sixteen pairs of neighbouring bytes at a time: it is short, has no NUL,
+ * and no component starts with a dot or is empty. */
+static bool is_surely_presentable(lfs_span name)
+{
+    if (name.len <= sizeof(lanes) || name.len > LFS_MAX_COMPONENT)
+        return false;
+    lanes doubts = {0}, first, second;
+    for (size_t at = 0, last = name.len - 1 - sizeof(lanes); at < last + sizeof(lanes); at += sizeof(lanes)) {
+        memcpy(&first, name.ptr + LFS_MIN(at, last), sizeof first);
+        memcpy(&second, name.ptr + LFS_MIN(at, last) + 1, sizeof second);
+        doubts |= (lanes)((second == 0) | ((first == '/') & ((second == '/') | (second == '.'))));
+    }
+    uint64_t halves[2];
+    memcpy(halves, &doubts, sizeof halves);
+    return !(halves[0] | halves[1]) && name.ptr[0] && name.ptr[0] != '/' && name.ptr[0] != '.' &&
+           name.ptr[name.len - 1] != '/';
+}
+
 bool lfs_name_is_presentable(lfs_span name)
 {
+    if (is_surely_presentable(name))
+        return true;
     if (!name.len || name.len > LFS_MAX_NAME || name.ptr[name.len - 1] == '/' || memchr(name.ptr, '\0', name.len))
         return false;
     while (name.len) {

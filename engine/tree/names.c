@@ -53,6 +53,8 @@ static claimants find_claimants(const directory *parent, lfs_span name)
 {
     claimants found = {LFS_NO_ROW, LFS_NO_ROW, LFS_NO_ROW};
     uint64_t hash = lfs_hash(name, 0);
+    LFS_EACH (at, parent)
+        lfs_run_expect(at->bound->run, at->node, hash);
     LFS_EACH (at, parent) {
         const lfs_run *run = at->bound->run;
         for (uint32_t id = lfs_run_find(run, at->node, name, hash); id;) {

@@ -52,6 +52,12 @@ lfs_span lfs_run_name(const lfs_run *run, const lfs_run_node *node)
     return lfs_span_of(bytes_at(run, LFS_PART_NAMES, node->name + 1, length), length);
 }
 
+void lfs_run_expect(const lfs_run *run, uint32_t parent, uint64_t name_hash)
+{
+    lfs_span table = run->parts[LFS_PART_TABLE];
+    __builtin_prefetch(table.ptr + 4 * (lfs_run_hash(name_hash, parent) & (table.len / 4 - 1)));
+}
+
 uint32_t lfs_run_find(const lfs_run *run, uint32_t parent, lfs_span name, uint64_t name_hash)
 {
     uint64_t hash = lfs_run_hash(name_hash, parent);

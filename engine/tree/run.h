@@ -93,6 +93,8 @@ lfs_run_node lfs_run_node_at(const lfs_run *run, uint32_t node);
 lfs_span lfs_run_name(const lfs_run *run, const lfs_run_node *node);
 /* The first node with this parent and name, or 0. `name_hash` is lfs_hash(name, 0). */
 uint32_t lfs_run_find(const lfs_run *run, uint32_t parent, lfs_span name, uint64_t name_hash);
+/* Starts to load what that will look at first, so that several runs can be searched in the time of one. */
+void lfs_run_expect(const lfs_run *run, uint32_t parent, uint64_t name_hash);
 /* A directory's children are at the positions from *first to *end. */
 void lfs_run_children(uint32_t *first, uint32_t *end, const lfs_run *run, uint32_t directory_node);
 uint32_t lfs_run_child_at(const lfs_run *run, uint32_t position);

@@ -9,7 +9,9 @@ enum {
     BATCH_ROWS = 16384,
     MAX_NODES = 1 << 24,
     MAX_NAME_BYTES = 1 << 30,
-    PREFETCH_DISTANCE = 12
+    PREFETCH_DISTANCE = 12,
+    ROWS_PER_DIRECTORY = 16, /* guesses */
+    BYTES_PER_NAME = 48
 };
 
 typedef struct {
@@ -180,7 +182,7 @@ static lfs_span make_table(builder *build)
     size_t slots = 4;
     while (2 * slots < 3 * build->nodes.count)
         slots *= 2;
-    uint32_t *table = lfs_alloc(slots, sizeof *table);
+    uint32_t *table = memset(lfs_alloc_large(slots, sizeof *table), 0, slots * sizeof *table);
     insert_nodes(build, table, slots - 1, LFS_NODE_FILE);
     if (build->has_empty_directories)
         insert_nodes(build, table, slots - 1, LFS_NODE_EMPTY_DIRECTORY);
@@ -195,7 +197,8 @@ static void group_children(lfs_run *run, const builder *build)
 {
     const lfs_run_node *nodes = build->nodes.items;
     uint32_t *starts = lfs_alloc(build->directory_count + 1, sizeof *starts);
-    uint32_t *children = lfs_alloc(build->nodes.count, sizeof *children);
+    uint32_t *children = lfs_alloc_large(build->nodes.count, sizeof *children);
+    children[build->nodes.count - 1] = 0; /* the root is nobody's child */
     for (size_t node = 1; node < build->nodes.count; node++)
         starts[nodes[nodes[node].parent].number]++;
     for (size_t i = 1; i <= build->directory_count; i++)
@@ -206,12 +209,24 @@ static void group_children(lfs_run *run, const builder *build)
     run->parts[LFS_PART_CHILDREN] = lfs_span_of(children, build->nodes.count * sizeof *children);
 }
 
+/* Growing by doubling would copy and fault far more. */
+static void make_room(builder *build, lfs_slice *const *slices, size_t count)
+{
+    size_t nodes = 1;
+    for (size_t i = 0; build->filter == LFS_ROWS_WITH_FILES && i < count; i++)
+        nodes += slices[i]->live_count + slices[i]->live_count / ROWS_PER_DIRECTORY;
+    build->nodes.items = lfs_alloc_large(build->nodes.capacity = nodes, sizeof *build->nodes.items);
+    build->hashes.items = lfs_alloc_large(build->hashes.capacity = nodes, sizeof *build->hashes.items);
+    build->names.ptr = lfs_alloc_large(build->names.capacity = nodes * BYTES_PER_NAME, 1);
+}
+
 #define TAKE_VECTOR(vec) lfs_span_of(LFS_MOVE((vec).items), (vec).count * sizeof *(vec).items)
 
 int lfs_run_build(lfs_run **out, const lfs_column *column, lfs_row_filter filter, lfs_slice *const *slices,
                   size_t count, lfs_error *err)
 {
     LFS_AUTO(builder) build = {column, filter};
+    make_room(&build, slices, count);
     add_node(&build, LFS_RUN_ROOT, lfs_span_str(""), LFS_NODE_DIRECTORY, build.directory_count++);
     uint32_t next_number = 0;
     for (size_t i = 0; i < count; i++)
