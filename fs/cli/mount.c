@@ -18,7 +18,8 @@
 #include "fs/vfs/log.h"
 
 enum {
-    SMALL_MANIFEST = 64 << 10
+    SMALL_MANIFEST = 64 << 10,
+    SMALL_DIRECTORY = 32 << 10 /* some hundreds of versions */
 };
 
 /* A killed daemon leaves a mount that answers nothing, and is only in the way. */
@@ -118,8 +119,12 @@ static void warn_if_head_is_unreadable(lfs_source *source)
     LFS_AUTOUNREF lfs_snapshot *snapshot = NULL;
     lfs_version head;
     lfs_error err;
-    if (!source->store->is_remote && lfs_dataset_head(&head, NULL, dataset, NULL, &err) == 0 &&
-        head.info.size <= SMALL_MANIFEST && lfs_snapshot_open(&snapshot, dataset, NULL, &head, &err) < 0)
+    LFS_AUTOFREE char *versions = lfs_path_join(source->store->uri, "_versions");
+    struct stat status;
+    if (source->store->is_remote || stat(versions, &status) < 0 || status.st_size > SMALL_DIRECTORY)
+        return;
+    if (lfs_dataset_head(&head, NULL, dataset, NULL, &err) == 0 && head.info.size <= SMALL_MANIFEST &&
+        lfs_snapshot_open(&snapshot, dataset, NULL, &head, &err) < 0)
         lfs_log(LOG_WARNING, "latest/ cannot be read: %s", err.message);
 }
 
