@@ -7,11 +7,13 @@ import random
 import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from pathlib import Path
 
+import lance
 import pyarrow as pa
 import pytest
-from harness import blob_table, files_under, raises_errno
+from harness import blob_table, files_under, lance_files, raises_errno, wait_until, write_files
 
 MB = 1 << 20
 SMALL = {f"{number:04}": random.Random(number).randbytes(3000 + number) for number in range(600)}
@@ -87,6 +89,110 @@ def test_files_read_in_order_are_stored_ahead_and_stay_cached(lancefs, disk, opt
     assert first["open"] < 50 if options else first["open"] == len(files)
     assert files_under(mount / "versions/2/files") == files
     assert requests(mount)["read"] == first["read"]
+
+
+def test_a_shuffled_reader_gets_the_rest_stored_but_a_few_reads_cost_no_more(lancefs, disk):
+    disk.write(blob_table(SMALL))
+    mount = lancefs.mount(disk.uri(), "log=debug", "ro")
+    files = mount / "versions/1/files"
+    names = sorted(os.listdir(files))
+    random.Random(0).shuffle(names)
+
+    def read(some):
+        assert all((files / name).read_bytes() == SMALL[name] for name in some)
+
+    before = storage_bytes(lancefs, mount)
+    read(names[:40])
+    assert storage_bytes(lancefs, mount) - before == sum(len(SMALL[name]) for name in names[:40])
+    read(names[40:300])
+    wait_until(lambda: storage_bytes(lancefs, mount) - before > sum(map(len, SMALL.values())), "most is stored")
+    read(names[300:])
+    assert requests(mount)["read"] < 400
+
+
+def threads_of(mount):
+    """The scheduling class and the cores of each."""
+    threads = [int(name) for name in os.listdir(f"/proc/{mount.process.pid}/task")]
+    return {(os.sched_getscheduler(thread), frozenset(os.sched_getaffinity(thread))) for thread in threads}
+
+
+def may_raise_priority():
+    raised = subprocess.run(["nice", "-n", "-1", "nice"], capture_output=True, check=True)
+    return int(raised.stdout) < os.nice(0)
+
+
+def test_a_busy_caller_is_escorted_and_no_thread_stays_behind(machine, disk):
+    disk.write(blob_table(SMALL))
+    mount = machine("tsan").mount(disk.uri())
+    ordinary = {(os.SCHED_OTHER, frozenset(os.sched_getaffinity(0)))}
+
+    def is_escorted():
+        for _ in range(200):
+            os.statvfs(mount)
+        return any(policy == os.SCHED_IDLE and len(cores) == 1 for policy, cores in threads_of(mount))
+
+    if may_raise_priority() and len(os.sched_getaffinity(0)) > 1:
+        wait_until(is_escorted, "a thread has come to our core")
+    else:
+        assert not any(is_escorted() for _ in range(20))
+    assert files_under(mount / "latest/files") == SMALL  # which starts the thread that preloads
+    wait_until(lambda: threads_of(mount) == ordinary, "all threads are as they were")
+
+
+PACKED = {f"{number:03}": random.Random(number).randbytes(20_000) for number in range(300)}
+
+
+def staged_pack(lancefs, disk):
+    """A mount with PACKED staged, and the inode of the file that holds them."""
+    mount = lancefs.mount(disk.uri())
+    write_files(mount / "staging/files", PACKED)
+    (pack,) = lancefs.home.rglob("payloads/*")
+    return mount, pack.stat().st_ino
+
+
+def stored_files(disk):
+    return [path for path in Path(disk.uri(), "data").rglob("*") if path.is_file()]
+
+
+def test_a_commit_links_a_full_pack_which_never_changes_afterwards(lancefs, disk):
+    lancefs.run("init", disk.uri())
+    mount, pack = staged_pack(lancefs, disk)
+    with open(mount / "staging/files/open", "wb", buffering=0) as file:
+        file.write(b"before")
+        mount.commit()
+        (sidecar,) = (path for path in stored_files(disk) if path.stat().st_ino == pack)
+        assert sum(path.stat().st_size for path in stored_files(disk)) < 1.02 * sidecar.stat().st_size
+        committed = sidecar.read_bytes()
+        os.pwrite(file.fileno(), b"BEFORE and after", 0)
+    (mount / "staging/files/new").write_bytes(b"new")
+    mount.commit()
+    assert sidecar.read_bytes() == committed
+    assert lance_files(disk.open(version=2)) == PACKED | {"open": b"before"}
+    expected = PACKED | {"open": b"BEFORE and after", "new": b"new"}
+    assert files_under(mount / "latest/files") == lance_files(disk.open()) == expected
+    lancefs.run("check", disk.uri())
+    disk.open().optimize.compact_files()
+    disk.open().cleanup_old_versions(timedelta(0))
+    assert not sidecar.exists() and lance_files(disk.open()) == expected
+
+
+@pytest.mark.parametrize("removed", ["000", "150", "299"])
+def test_bytes_that_were_removed_from_a_pack_never_reach_the_dataset(lancefs, disk, removed):
+    lancefs.run("init", disk.uri())
+    mount, _ = staged_pack(lancefs, disk)
+    (mount / "staging/files" / removed).unlink()
+    mount.commit()
+    assert not any(PACKED[removed] in path.read_bytes() for path in stored_files(disk))
+    assert lance_files(disk.open()) == {name: data for name, data in PACKED.items() if name != removed}
+
+
+def test_a_column_with_limits_of_its_own_is_not_given_packs(lancefs, disk):
+    schema = pa.schema([("path", pa.string()), lance.blob_field("files", inline_size_threshold=100_000)])
+    disk.write(blob_table({"first": b"1"}).cast(schema))
+    mount, _ = staged_pack(lancefs, disk)
+    mount.commit()
+    assert {path.suffix for path in stored_files(disk)} == {".lance"}
+    assert lance_files(disk.open()) == PACKED | {"first": b"1"}
 
 
 def test_many_readers_of_the_same_files_get_the_right_bytes(machine, disk):
