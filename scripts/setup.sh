@@ -69,6 +69,14 @@ configure_release() {
     configure release -DLANCEFS_TESTS=ON -DLANCEFS_WERROR=ON
 }
 
+# Prepares build/new-libfuse, which uses conda-forge's libfuse in place of the system's. It needs micromamba.
+configure_new_libfuse() {
+    local prefix=$root/build/conda-libfuse
+    [[ -e $prefix/lib/pkgconfig/fuse3.pc ]] ||
+        micromamba create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge 'libfuse3>=3.17'
+    PKG_CONFIG_PATH=$prefix/lib/pkgconfig configure new-libfuse -DLANCEFS_TESTS=ON -DLANCEFS_WERROR=ON
+}
+
 # build NAME [TARGET...]
 build() {
     local quiet=()

@@ -5,6 +5,7 @@ import os
 import platform
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import lance
@@ -19,7 +20,16 @@ def s3(_: Rig) -> None:
     subprocess.run([sys.executable, scripts / "bench-s3"], check=True)
 
 
-PARTS = {"local": reads.run, "loader": loader.run, "ingest": ingest.run, "s3": s3, "scale": scale.run, "soak": soak.run}
+PARTS: dict[str, Callable[[Rig], None]] = {
+    "local": reads.run,
+    "passthrough": reads.run_passthrough,
+    "loader": loader.run,
+    "ingest": ingest.run,
+    "s3": s3,
+    "scale": scale.run,
+    "walks": scale.walks,
+    "soak": soak.run,
+}
 
 
 def main() -> None:

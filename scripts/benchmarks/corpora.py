@@ -11,7 +11,7 @@ from pathlib import Path
 import lance
 import pyarrow as pa
 
-from .rig import Rig, run
+from .rig import UNESCORTED, Rig, run
 
 MEGABYTE = 1 << 20
 POOL = random.Random(0).randbytes(MEGABYTE) * 2
@@ -36,8 +36,9 @@ class Corpus:
         return lance.dataset(self.root / "data.lance")
 
     @contextmanager
-    def _lancefs(self, *options: str) -> Iterator[Path]:
-        with self.rig.lancefs(self.root / "data.lance", *options) as mount:
+    def _lancefs(self, contender: str) -> Iterator[Path]:
+        options = ["ro"] if contender == "lancefs ro" else []
+        with self.rig.lancefs(self.root / "data.lance", *options, may_escort=contender != UNESCORTED) as mount:
             yield mount.path / "latest/files"
 
     def shown_by(self, contender: str) -> AbstractContextManager[Path]:
@@ -47,7 +48,7 @@ class Corpus:
         if contender == "bindfs":
             return self.rig.peer("bindfs", self.root / "files")
         self.rig.forget()
-        return nullcontext(self.root / "files") if contender == "ext4" else self._lancefs(*contender.split()[1:])
+        return nullcontext(self.root / "files") if contender == "ext4" else self._lancefs(contender)
 
     def set_cached(self, contender: str, is_cached: bool) -> None:
         """Brings what the contender reads from into the page cache, or drops it."""

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from .corpora import MEGABYTE, POOL, Corpus, corpus, numbered_files, piece
-from .rig import BUILD, Goal, Rig, Table, require, timed
+from .rig import BUILD, UNESCORTED, Goal, Rig, Table, require, timed
 from .rig import run as run_command
 
-FILESYSTEMS = ["ext4", "squashfuse", "bindfs", "lancefs", "lancefs ro"]
+FILESYSTEMS = ["ext4", "squashfuse", "bindfs", "lancefs", "lancefs ro", UNESCORTED]
 LISTED, SMALL, MEDIUM, RANDOM_READS = 100_000, 20_000, 3_000, 20_000
 
 
@@ -102,18 +102,24 @@ def small_files(rig: Rig, table: Table) -> None:
     table.row("… again", again, Goal("lancefs", 1 / 2, "squashfuse"), scale=1e6 / MEDIUM)
 
 
-def large_file(rig: Rig, table: Table) -> None:
-    names = FILESYSTEMS[:-1]
-    sequence, scattered = (
-        partial(time_reads, rig, "sequence", "large", 1024),
-        partial(time_reads, rig, "random", "large", RANDOM_READS),
-    )
+def large_reads(rig: Rig) -> tuple[Callable[[Path], float], Callable[[Path], float]]:
+    sequence = partial(time_reads, rig, "sequence", "large", 1024)
+    return sequence, partial(time_reads, rig, "random", "large", RANDOM_READS)
+
+
+def packed_file(rig: Rig, table: Table) -> None:
+    names = [name for name in FILESYSTEMS if name != "lancefs ro"]
+    sequence, scattered = large_reads(rig)
     data = corpus(rig, "packed", gigabyte(), packed_up_to=2 << 30)
     fresh, _ = compare(data, sequence, names, partial(pylance_pieces, data, MEGABYTE, range(0, 1 << 30, MEGABYTE)))
     table.row("1 GB inside a pack, in sequence, ms", fresh, Goal("lancefs", 1, "bindfs"), scale=1e3)
     offsets = random.Random(0).sample(range(0, 1 << 30, 4096), RANDOM_READS)
     fresh, _ = compare(data, scattered, names, partial(pylance_pieces, data, 4096, offsets))
     table.row("Random 4 KB in it, µs", fresh, Goal("lancefs", 1, "pylance"), scale=1e6 / RANDOM_READS)
+
+
+def whole_file(rig: Rig, table: Table) -> None:
+    sequence, scattered = large_reads(rig)
     data = corpus(rig, "whole", gigabyte())
     names = ["ext4", "lancefs", "lancefs ro"]
     table.row(
@@ -130,8 +136,14 @@ def large_file(rig: Rig, table: Table) -> None:
     )
 
 
-def run(rig: Rig) -> None:
+def run(
+    rig: Rig, parts: Sequence[Callable[[Rig, Table], None]] = (listings, small_files, packed_file, whole_file)
+) -> None:
     (rig.data / "pool").write_bytes(POOL)
     table = Table(rig, [*FILESYSTEMS[:3], "pylance", *FILESYSTEMS[3:]])
-    for part in (listings, small_files, large_file):
+    for part in parts:
         part(rig, table)
+
+
+def run_passthrough(rig: Rig) -> None:
+    run(rig, [whole_file])

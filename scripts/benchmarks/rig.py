@@ -14,6 +14,8 @@ from pathlib import Path
 
 BUILD = Path(os.environ["LANCEFS_BUILD"])
 LANCEFS = BUILD / "lancefs"
+# The contender that lacks the right to raise a priority, as an ordinary user's mount does.
+UNESCORTED = "no escort"
 
 
 def run(*command: str | Path) -> str:
@@ -70,7 +72,7 @@ class Goal:
     def verdict(self, medians: Mapping[str, float]) -> str:
         ratio = medians[self.ours] / medians[self.peer]
         outcome = "met" if ratio <= self.factor else "**missed**"
-        return f"{self.ours} ≤ {self.factor:.2g}× {self.peer}: {ratio:.2f}× {outcome}"
+        return f"{self.ours} ≤ {self.factor:.3g}× {self.peer}: {ratio:.2f}× {outcome}"
 
 
 class Rig:
@@ -108,10 +110,10 @@ class Rig:
             run("fusermount3", "-uz", self.mount_point)
 
     @contextmanager
-    def lancefs(self, source: Path, *options: str) -> Iterator[Mount]:
-        seconds = timed(
-            lambda: run(LANCEFS, "mount", source, self.mount_point, "-o", ",".join([self.options, *options]))
-        )
+    def lancefs(self, source: Path, *options: str, may_escort: bool = True) -> Iterator[Mount]:
+        wrapper = [] if may_escort else ["setpriv", "--bounding-set=-sys_nice", "--inh-caps=-sys_nice"]
+        all_options = ",".join([self.options, *options])
+        seconds = timed(lambda: run(*wrapper, LANCEFS, "mount", source, self.mount_point, "-o", all_options))
         try:
             mount = Mount(self.mount_point, daemon_of(self.mount_point), seconds)
             resource.prlimit(mount.pid, resource.RLIMIT_NOFILE, (1024, 1024))

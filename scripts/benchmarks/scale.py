@@ -88,9 +88,12 @@ def mounting(rig: Rig, table: Table) -> None:
     for title, source in sources.items():
         medians = rig.compare({"lancefs": partial(ours, source), "pylance": partial(pylance, source)})[0]
         table.row(f"Mount or open, {title}, ms", medians, Goal("lancefs", 1, "pylance"), scale=1e3)
+    (medians,) = rig.compare({"lancefs": lambda: [timed(lambda: run_command(LANCEFS, "--version"))]})
+    table.row("… of which starting the program, ms", medians, scale=1e3)
 
 
-def first_lookup(rig: Rig, table: Table, rows: int) -> None:
+def first_lookup(rig: Rig, table: Table, rows: int) -> tuple[float, float]:
+    """Returns the seconds and the megabytes of the cold one, for each million rows."""
     source, row = indexed(rig, rows), rows * 7 // 9
 
     def ours(read: Callable[[Mount], object], is_cold: bool) -> list[float]:
@@ -105,6 +108,7 @@ def first_lookup(rig: Rig, table: Table, rows: int) -> None:
     )
     table.row(f"{title} by name, cold, ms", seconds, Goal("lancefs", 3, "pylance"), scale=1e3)
     table.row("… peak memory, MB", memory, Goal("lancefs", 1, "pylance"))
+    cold = seconds["lancefs"] * MILLION / rows, memory["lancefs"] * MILLION / rows
     seconds, _ = rig.compare(
         {"lancefs": partial(ours, by_name, False), "pylance": partial(pylance, source, name_of(row), True)}
     )
@@ -113,6 +117,16 @@ def first_lookup(rig: Rig, table: Table, rows: int) -> None:
         {"lancefs": partial(ours, lambda mount: (mount.path / "latest/.rowid/files/7").read_bytes(), True)}
     )
     table.row("… by row id, cold, ms", seconds, scale=1e3)
+    return cold
+
+
+def first_lookups(rig: Rig, table: Table) -> None:
+    smaller, larger = (first_lookup(rig, table, rows) for rows in (MILLION, 10 * MILLION))
+    for at, (unit, scale) in enumerate([("ms", 1e3), ("MB", 1)]):
+        medians = {"lancefs": larger[at], "smaller": smaller[at]}
+        table.row(
+            f"Cold lookup: 10M rows, or 1M, {unit} a million", medians, Goal("lancefs", 1, "smaller"), scale=scale
+        )
 
 
 def small_commit(rig: Rig, table: Table) -> None:
@@ -138,19 +152,17 @@ def small_commit(rig: Rig, table: Table) -> None:
 
 def walk(rig: Rig, table: Table, title: str, source: Path, directories: list[str], files: int) -> None:
     rig.forget()
+    rig.peak_memory = 0.0
     with rig.lancefs(source) as mount:
         script = 'find "$@" -name "*.JPEG" -size +0c | wc -l'
         finder = subprocess.Popen(["sh", "-c", script, "sh", *directories], cwd=mount.path, stdout=subprocess.PIPE)
-        own_memory = 0.0
+        own_memory, started = 0.0, time.perf_counter()
         while finder.poll() is None:
             own_memory = max(own_memory, process_memory(mount.pid, "RssAnon"))
             time.sleep(0.01)
         require(int(finder.communicate()[0]) == files, title)
-    table.row(
-        f"Walk {title}: the daemon's own memory, MB",
-        {"lancefs": own_memory, "budget": 512},
-        Goal("lancefs", 1, "budget"),
-    )
+        figures = {"seconds": time.perf_counter() - started, "own MB": own_memory, "budget": 512}
+    table.row(f"Walk {title}", figures, Goal("own MB", 1, "budget"))
 
 
 def large_directory(rig: Rig, table: Table) -> None:
@@ -193,15 +205,14 @@ def large_commit(rig: Rig, table: Table) -> None:
 def run(rig: Rig) -> None:
     table = Table(rig, ["lancefs", "pylance", "smaller"])
     mounting(rig, table)
-    for rows in (MILLION, 10 * MILLION):
-        first_lookup(rig, table, rows)
+    first_lookups(rig, table)
     small_commit(rig, table)
     large_directory(rig, table)
     large_commit(rig, table)
-    walks(rig, table)
 
 
-def walks(rig: Rig, table: Table) -> None:
+def walks(rig: Rig) -> None:
+    table = Table(rig, ["seconds", "own MB"])
     walk(rig, table, "10M files", indexed(rig, 10 * MILLION), ["latest/"], 10 * MILLION)
     walk(rig, table, "1M files of staging", indexed(rig, MILLION), ["staging/"], MILLION)
     versions = [f"versions/{number}" for number in range(1, 1001)]
