@@ -1,6 +1,7 @@
 #include "engine/edit/apply.h"
 
 #include "engine/base/parallel.h"
+#include "engine/base/text.h"
 #include "engine/edit/route.h"
 #include "engine/table/fragment.h"
 #include "engine/table/row_ids.h"
@@ -36,12 +37,23 @@ static void application_clear(application *work)
         lfs_free(arrays[i]);
 }
 
+/* Whether a pack is linked or copied from is known only later, so its bytes count. */
 static uint64_t payload_of(const lfs_store *store, const lfs_row_change *row)
 {
     uint64_t bytes = 0;
     LFS_EACH (cell, &row->cells)
-        bytes += cell->content && !lfs_content_can_link(cell->content, cell->leaf, store) ? cell->content->size : 0;
+        if (cell->content && (cell->content->is_range || !lfs_content_can_link(cell->content, cell->leaf, store)))
+            bytes += cell->content->size;
     return bytes;
+}
+
+/* The pack that a row's first file is in, or NULL. Only a pack that lies within one fragment can be linked. */
+static const char *linkable_pack_of(const lfs_store *store, const lfs_row_change *row)
+{
+    LFS_EACH (cell, &row->cells)
+        if (cell->content && cell->content->is_range && lfs_content_can_link(cell->content, cell->leaf, store))
+            return cell->content->path;
+    return NULL;
 }
 
 /* A struct is present in every row of a file that has one of its leaves, so rows that differ in that cannot share one.
@@ -73,21 +85,25 @@ static void add_struct_leaves(lfs_file_job *job, const lfs_schema *schema)
 
 static void plan_additions(application *work, const lfs_changes *changes, lfs_format_version format)
 {
+    const lfs_store *store = work->draft->root.store;
     LFS_AUTOVEC(lfs_placed_row) rows = {0};
     uint64_t total = 0, bytes = 0;
     LFS_EACH (row, &changes->rows) {
         if ((*row)->row == LFS_NO_ROW && !(*row)->removed && (*row)->cells.count) {
             LFS_PUSH(&rows, (lfs_placed_row){rows.count, *row});
-            total += payload_of(work->draft->root.store, *row);
+            total += payload_of(store, *row);
         }
     }
     LFS_SORT(&rows, by_structs);
-    size_t threads = work->draft->root.store->is_remote ? MOST_PARALLEL_FRAGMENTS / 2
-                                                        : LFS_MIN(lfs_cpu_count(), MOST_PARALLEL_FRAGMENTS);
+    size_t threads = store->is_remote ? MOST_PARALLEL_FRAGMENTS / 2 : LFS_MIN(lfs_cpu_count(), MOST_PARALLEL_FRAGMENTS);
     uint64_t share = LFS_MAX(total / threads + 1, BYTES_WORTH_A_THREAD);
     lfs_file_job *job = NULL;
+    const char *last_pack = NULL;
     LFS_EACH (row, &rows) {
-        if (!job || job->row_count == ROWS_PER_FRAGMENT || bytes >= share ||
+        const char *pack = linkable_pack_of(store, row->change);
+        bool has_its_share = bytes >= share && !(pack && lfs_same_text(pack, last_pack));
+        last_pack = pack;
+        if (!job || job->row_count == ROWS_PER_FRAGMENT || has_its_share ||
             structs_of(row->change) != structs_of(row[-1].change)) {
             LFS_PUSH(&work->additions, (lfs_file_job){0});
             job = &work->additions.items[work->additions.count - 1];
@@ -98,7 +114,7 @@ static void plan_additions(application *work, const lfs_changes *changes, lfs_fo
         LFS_PUSH(&job->rows, (lfs_placed_row){job->row_count++, row->change});
         LFS_EACH (cell, &row->change->cells)
             lfs_leaves_add(&job->leaves, cell->leaf);
-        bytes += payload_of(work->draft->root.store, row->change);
+        bytes += payload_of(store, row->change);
     }
 }
 

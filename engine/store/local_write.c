@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "engine/base/fileio.h"
@@ -222,12 +223,28 @@ int lfs_local_copy(lfs_store *base, const char *to, const char *from, lfs_error 
     return link_open_file((lfs_local_store *)base, to, fd, err);
 }
 
+/* A link keeps its group and ACL, so where the directory would give a new file others, those who share the dataset
+ * could not read it. */
+static int check_access_is_kept(lfs_local_store *store, const char *key, int fd, lfs_error *err)
+{
+    LFS_AUTO(lfs_fd) directory = -1;
+    struct stat file, parent;
+    LFS_TRY(make_parent(&directory, store, key, err));
+    if (fstat(fd, &file) < 0 || fstat(directory, &parent) < 0)
+        return lfs_fail_errno(err, "cannot link %s/%s", store->base.uri, key);
+    if (((parent.st_mode & S_ISGID) && parent.st_gid != file.st_gid) ||
+        fgetxattr(directory, "system.posix_acl_default", NULL, 0) > 0)
+        return lfs_fail(err, ENOTSUP, "%s/%s must inherit its permissions", store->base.uri, key);
+    return 0;
+}
+
 int lfs_local_adopt(lfs_store *base, const char *key, const char *path, lfs_error *err)
 {
     LFS_AUTO(lfs_fd) fd = open(path, O_RDONLY | O_CLOEXEC);
     /* A fresh mtime, or a cleanup running now could take the file for an old leftover. */
     if (fd < 0 || futimens(fd, NULL) < 0)
         return lfs_fail_errno(err, "cannot open %s", path);
+    LFS_TRY(check_access_is_kept((lfs_local_store *)base, key, fd, err));
     LFS_TRY(link_open_file((lfs_local_store *)base, key, fd, err));
     return fsync(fd) < 0 ? lfs_fail_errno(err, "cannot sync %s", path) : 0;
 }

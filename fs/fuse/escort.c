@@ -71,68 +71,73 @@ static void release_if_me(void *escort)
         lfs_escort_end(escort, false);
 }
 
-/* Needs the lock. */
-static bool move_to_caller(lfs_escort *escort)
+/* Needs the lock. Counts a request, and returns whether it is time to find out where the caller runs. */
+static bool should_locate(lfs_escort *escort, pid_t caller, bool was_waiting)
+{
+    if (caller != escort->caller || (escort->thread && !lfs_escort_is_me(escort)))
+        release(escort);
+    escort->caller = caller;
+    if (++escort->streak == STREAK_TO_FORGIVE)
+        escort->pause = 0;
+    if (escort->thread) /* on its caller's core it mostly runs only once there is a request */
+        return !was_waiting && lfs_clock_steady() - escort->located_at >= LOCATE_EVERY;
+    if (escort->streak == 1)
+        escort->streak_began = lfs_clock_steady();
+    if (escort->streak < STREAK_TO_START)
+        return false;
+    escort->streak = 0;
+    if (escort->permission == LFS_ESCORT_UNTRIED)
+        escort->permission = may_return_from_idle() ? LFS_ESCORT_ALLOWED : LFS_ESCORT_FORBIDDEN;
+    int64_t now = lfs_clock_steady();
+    return escort->permission == LFS_ESCORT_ALLOWED && now >= escort->paused_until &&
+           now - escort->streak_began < LONGEST_STREAK;
+}
+
+static bool pin_to(int core)
 {
     cpu_set_t cores;
-    int core = lfs_thread_core(escort->caller);
-    if (escort->thread && core == escort->core)
-        return true;
     if (core < 0 || core >= CPU_SETSIZE || sched_getaffinity(getpid(), sizeof cores, &cores) < 0 ||
         !CPU_ISSET(core, &cores))
         return false;
     CPU_ZERO(&cores);
     CPU_SET(core, &cores);
-    escort->core = core;
     return sched_setaffinity(0, sizeof cores, &cores) == 0;
 }
 
-/* Needs the lock. Returns true if the thread has become the escort, and must now take the idle class. */
-static bool advance(lfs_escort *escort, pid_t caller, bool was_waiting)
+/* Needs the lock. */
+static void move_to(lfs_escort *escort, int core)
 {
-    if (caller != escort->caller || (escort->thread && !lfs_escort_is_me(escort)))
-        release(escort);
-    escort->caller = caller;
-    if (escort->streak++ == STREAK_TO_FORGIVE)
-        escort->pause = 0;
-    /* On its caller's core a thread runs only once there is a request. */
-    if (escort->thread ? was_waiting : escort->streak > 1 && escort->streak < STREAK_TO_START)
-        return false;
-    int64_t now = lfs_clock_steady();
-    if (escort->thread) {
-        if (now - escort->located_at < LOCATE_EVERY)
-            return false;
-        escort->located_at = now;
-        if (!move_to_caller(escort))
-            release(escort);
-        return false;
-    }
-    if (escort->streak == 1) {
-        escort->streak_began = now;
-        return false;
-    }
-    if (escort->permission == LFS_ESCORT_UNTRIED)
-        escort->permission = may_return_from_idle() ? LFS_ESCORT_ALLOWED : LFS_ESCORT_FORBIDDEN;
-    if (escort->permission == LFS_ESCORT_ALLOWED && now >= escort->paused_until &&
-        now - escort->streak_began < LONGEST_STREAK && move_to_caller(escort)) {
-        escort->thread = this_thread();
-        return true;
-    }
-    escort->streak = 0;
-    return false;
-}
-
-void lfs_escort_follow(lfs_escort *escort, pid_t caller, bool was_waiting)
-{
-    LFS_LOCK_SCOPE(&escort->lock);
-    if (!advance(escort, caller, was_waiting))
+    bool was_escorting = escort->thread;
+    escort->located_at = lfs_clock_steady();
+    if (was_escorting && (!lfs_escort_is_me(escort) || core == escort->core))
         return;
+    if (!pin_to(escort->core = core)) {
+        release(escort);
+        return;
+    }
+    if (was_escorting)
+        return;
+    escort->thread = this_thread();
     lfs_thread_set_spawn_hook(release_if_me, escort);
     keep_disk_priority();
     if (sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}) < 0) {
         escort->permission = LFS_ESCORT_FORBIDDEN;
         release(escort);
     }
+}
+
+void lfs_escort_follow(lfs_escort *escort, pid_t caller, bool was_waiting)
+{
+    pthread_mutex_lock(&escort->lock);
+    bool locates = should_locate(escort, caller, was_waiting);
+    pthread_mutex_unlock(&escort->lock);
+    if (!locates)
+        return;
+    /* Without the lock, since this can wait for the caller, and that for another request. */
+    int core = lfs_thread_core(caller);
+    LFS_LOCK_SCOPE(&escort->lock);
+    if (escort->caller == caller && lfs_clock_steady() >= escort->paused_until)
+        move_to(escort, core);
 }
 
 void lfs_escort_end(lfs_escort *escort, bool was_stalled)

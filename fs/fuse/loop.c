@@ -147,10 +147,12 @@ static bool is_streaming(const struct fuse_buf *request)
 
 static void choose_core(pool *workers, const struct fuse_buf *request, unsigned answering, bool was_waiting)
 {
-    pid_t caller = (pid_t)((const lfs_request_header *)request->mem)->pid; /* 0 where nobody waits for the answer */
+    const lfs_request_header *header = request->mem;
     if (answering == 1 && !is_streaming(request) && workers->cpus > 1 && !workers->adapter->is_stopping) {
-        if (caller)
-            lfs_escort_follow(&workers->escort, caller, was_waiting);
+        /* Nobody waits for a request with no pid. A flush may come from within an exec, during which some kernels do
+         * not say where the caller runs. */
+        if (header->pid && header->opcode != LFS_OPCODE_FLUSH)
+            lfs_escort_follow(&workers->escort, (pid_t)header->pid, was_waiting);
     } else if (workers->escort.thread) {
         lfs_escort_end(&workers->escort, false);
     }
@@ -234,8 +236,11 @@ void lfs_fuse_loop(lfs_adapter *adapter, int stop_fd, void (*before_stop)(void *
     add_receiver(&workers);
     lfs_preload_stop(&adapter->preload);
     before_stop(context);
-    for (int waited = 0; workers.answering && waited < 2000; waited++)
+    for (int waited = 0; workers.answering && waited < 2000; waited++) {
+        if (!workers.receiving)
+            add_receiver(&workers);
         usleep(1000);
+    }
     pthread_mutex_lock(&workers.lock);
     workers.is_done = true;
     pthread_cond_broadcast(&workers.wanted);

@@ -133,7 +133,8 @@ static void advance_stream(lfs_adapter *adapter, lfs_read_stream *stream, uint64
     queue->end = gate + 1 + window;
     wake_filler(adapter);
     LFS_AUTO(lfs_buf) scratch = {0};
-    while (has_work_before(queue, gate))
+    /* The stream may become another's meanwhile, and storing the file that we are answering for would wait for ever. */
+    while (queue->next > id && has_work_before(queue, gate) && !adapter->is_stopping)
         store_next(adapter, queue, &scratch);
 }
 
@@ -148,8 +149,8 @@ static lfs_sweep *find_sweep(lfs_preload *preload, uint64_t id)
 
 static bool fits_in_memory(const lfs_sweep *sweep)
 {
-    uint64_t room = LFS_MIN(lfs_available_memory() / MEMORY_PER_SWEPT_BYTE, LARGEST_SWEEP);
-    return sweep->bytes / sweep->reads <= room / sweep->rows;
+    uint64_t room = lfs_available_memory() / MEMORY_PER_SWEPT_BYTE;
+    return sweep->bytes / sweep->reads <= LFS_MIN(room, LARGEST_SWEEP) / sweep->rows;
 }
 
 /* Needs the lock. */

@@ -12,6 +12,7 @@
 
 enum {
     LFS_OPCODE_READ = 15,
+    LFS_OPCODE_FLUSH = 25,
     LFS_OPCODE_INIT = 26,
     LFS_OPEN_NO_FLUSH = 1 << 5,
     LFS_OPEN_PASSTHROUGH = 1 << 7

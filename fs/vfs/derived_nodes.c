@@ -12,9 +12,13 @@ static uint64_t parts_per_row(const lfs_version_node *node)
 }
 
 /* The id of a column's node is used again, so it does not say enough. */
-static lfs_cache_key key_of(const lfs_version_node *in_column, uint64_t id)
+typedef struct {
+    uint64_t id, column_ino, stamp;
+} node_key;
+
+static node_key key_of(const lfs_version_node *in_column, uint64_t id)
 {
-    return (lfs_cache_key){'o', lfs_hash_u64(in_column->column_ino, in_column->version.info.stamp), id};
+    return (node_key){id, in_column->column_ino, in_column->version.info.stamp};
 }
 
 static size_t cost_of(const lfs_version_node *node)
@@ -29,8 +33,8 @@ int lfs_derived_node_enter(lfs_vfs_entry *out, lfs_vfs *vfs, lfs_version_node *n
         return lfs_node_enter(out, vfs, node, LFS_FOREVER, err);
     LFS_AUTOUNREF lfs_version_node *taken = node;
     node->base.id = lfs_derived_node_id(node->column_id, from.row * parts_per_row(node) + from.part);
-    lfs_cache_key key = key_of(node, node->base.id);
-    lfs_cache_put(vfs->source->values, lfs_span_of(&key, sizeof key), node, cost_of(node));
+    node_key key = key_of(node, node->base.id);
+    lfs_cache_put(vfs->derived_nodes, lfs_span_of(&key, sizeof key), node, cost_of(node));
     *out = (lfs_vfs_entry){node->base.id, .valid_for = LFS_FOREVER};
     return lfs_node_fixed_stat(&out->attr, &(lfs_at){vfs, &node->base}, err);
 }
@@ -55,7 +59,7 @@ static int load_node(void **out, size_t *cost, void *context, lfs_error *err)
 
 int lfs_derived_node_find(lfs_node **out, const lfs_at *column, uint64_t id, lfs_node_deriver *derive, lfs_error *err)
 {
-    lfs_cache_key key = key_of((lfs_version_node *)column->node, id);
-    return lfs_cache_get(out, column->vfs->source->values, lfs_span_of(&key, sizeof key), load_node,
+    node_key key = key_of((lfs_version_node *)column->node, id);
+    return lfs_cache_get(out, column->vfs->derived_nodes, lfs_span_of(&key, sizeof key), load_node,
                          &(node_request){column, id, derive}, err);
 }

@@ -88,6 +88,12 @@ typedef struct {
     int64_t time;
 } lfs_refusal;
 
+/* Nodes get a quarter of the memory budget. This much of it is for the derived ones, and the rest for staging's. */
+static inline size_t lfs_derived_nodes_budget(const lfs_source *source)
+{
+    return source->options.memory / 32;
+}
+
 struct lfs_vfs {
     lfs_source *source;
     lfs_vfs_config config;
@@ -95,6 +101,7 @@ struct lfs_vfs {
     int64_t started, last_tidied;
     size_t nodes_at_last_look, nodes_that_stayed;
     lfs_node *root;
+    lfs_cache *derived_nodes;
     lfs_invalidator *invalidate;
     void *invalidator_context;
 

@@ -52,8 +52,32 @@ int lfs_thread_core(pid_t thread)
     return field ? (int)strtol(field, NULL, 10) : -1;
 }
 
+/* The number in a control group's file; no limit if it is absent, or says "max". */
+static uint64_t limit_in(const char *path)
+{
+    LFS_AUTOFREE char *text = read_text(path);
+    return strtoull(text, NULL, 10) ?: UINT64_MAX;
+}
+
+/* The least of our control group and those above it. In the first version of control groups, only a container's. */
+static uint64_t memory_limit(void)
+{
+    LFS_AUTOFREE char *groups = read_text("/proc/self/cgroup");
+    uint64_t least = limit_in("/sys/fs/cgroup/memory/memory.limit_in_bytes");
+    const char *line = strstr(groups, "0::/");
+    LFS_AUTOFREE char *group = line ? lfs_format("%.*s/", (int)strcspn(line + 3, "\n"), line + 3) : NULL;
+    for (char *slash; group && (slash = strrchr(group, '/'));) {
+        *slash = '\0';
+        LFS_AUTOFREE char *path = lfs_format("/sys/fs/cgroup%s/memory.max", group);
+        uint64_t limit = limit_in(path);
+        least = LFS_MIN(least, limit);
+    }
+    return least;
+}
+
 uint64_t lfs_available_memory(void)
 {
     LFS_AUTOFREE char *text = read_text("/proc/meminfo");
-    return number_after(text, "\nMemAvailable:", 10) << 10;
+    uint64_t available = number_after(text, "\nMemAvailable:", 10) << 10, limit = memory_limit();
+    return LFS_MIN(available, limit);
 }

@@ -11,5 +11,5 @@ pid_t lfs_thread_process(pid_t thread);
 bool lfs_thread_is_being_stopped(pid_t thread);
 /* The core that it last ran on, or -1. */
 int lfs_thread_core(pid_t thread);
-/* How many bytes the machine could give without swapping; 0 if it cannot be told. */
+/* How many bytes the machine could give without swapping, up to our control group's limit; 0 if it cannot be told. */
 uint64_t lfs_available_memory(void);

@@ -16,7 +16,8 @@ static size_t node_count(lfs_vfs *vfs)
 
 int64_t lfs_vfs_shed(lfs_vfs *vfs)
 {
-    size_t allowed = vfs->source->options.memory / 4 / BYTES_PER_NODE, count = node_count(vfs);
+    size_t allowed = (vfs->source->options.memory / 4 - lfs_derived_nodes_budget(vfs->source)) / BYTES_PER_NODE;
+    size_t count = node_count(vfs);
     bool has_grown = count > vfs->nodes_at_last_look;
     vfs->nodes_at_last_look = count;
     /* What stayed last time, such as staged files, will stay again. */

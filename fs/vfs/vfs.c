@@ -81,6 +81,7 @@ int lfs_vfs_new(lfs_vfs **out, lfs_source *source, const lfs_vfs_config *config,
     lfs_vfs *vfs = lfs_alloc(1, sizeof *vfs);
     *vfs = (lfs_vfs){source, *config, geteuid(), lfs_clock_wall(), lfs_clock_steady()};
     pthread_mutex_init(&vfs->lock, NULL);
+    vfs->derived_nodes = lfs_cache_new(lfs_derived_nodes_budget(source));
     if (open_root(vfs, err) < 0) {
         lfs_vfs_free(vfs);
         return lfs_error_result(err);
@@ -100,6 +101,7 @@ static void drop_all(lfs_map *map)
 void lfs_vfs_free(lfs_vfs *vfs)
 {
     lfs_unref(vfs->root);
+    lfs_cache_free(vfs->derived_nodes);
     drop_all(&vfs->by_id);
     drop_all(&vfs->exchanges);
     LFS_AUTOFREE lfs_branches branches = lfs_vfs_branches(vfs);
@@ -144,6 +146,7 @@ int64_t lfs_vfs_tidy(lfs_vfs *vfs)
     if (lfs_clock_steady() - vfs->last_tidied >= IDLE_AFTER) {
         vfs->last_tidied = lfs_clock_steady();
         lfs_source_tidy(vfs->source);
+        lfs_cache_sweep(vfs->derived_nodes);
     }
     int64_t wait = lfs_vfs_shed(vfs);
     int64_t pace = vfs->config.autocommit ? LFS_MAX(vfs->config.autocommit / 4, LFS_SECOND / 50) : LFS_SECOND;

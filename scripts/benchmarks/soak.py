@@ -8,7 +8,7 @@ from pathlib import Path
 
 import lance
 
-from .corpora import numbered_files, piece
+from .corpora import MEGABYTE, piece
 from .rig import LANCEFS, Rig, process_memory, require
 from .rig import run as run_command
 
@@ -17,12 +17,18 @@ READERS, FILES, SIZE, SECONDS = 64, 2000, 16_384, 600
 OPTIONS = ["memory=32M"]
 
 
+def file_of(number: int) -> tuple[str, bytes]:
+    """A few are large enough to be spliced, or passed through."""
+    data = piece(number, SIZE) if number % 50 else piece(number, MEGABYTE) * (1 if number % 500 else 5)
+    return f"files/{number // 1000:04}/{number:07}.bin", data
+
+
 def read_until(mount: Path, end: float, seed: int) -> int:
     chance, count = random.Random(seed), 0
     while time.monotonic() < end:
-        number = chance.randrange(FILES)
-        path = mount / chance.choice(["latest", "latest", "staging"]) / f"files/{number // 1000:04}/{number:07}.bin"
-        require(path.read_bytes() == piece(number, SIZE), str(path))
+        name, data = file_of(chance.randrange(FILES))
+        path = mount / chance.choice(["latest", "latest", "staging"]) / name
+        require(path.read_bytes() == data, str(path))
         count += 1
     return count
 
@@ -32,9 +38,9 @@ def run(rig: Rig) -> None:
     run_command(LANCEFS, "init", source)
     print("| Minute | Commits | The daemon's own memory, MB | Descriptors | Threads |\n|---|---|---|---|---|")
     with rig.lancefs(source, *OPTIONS) as mount, multiprocessing.get_context("spawn").Pool(READERS) as pool:
-        for name, data in numbered_files(FILES, SIZE):
-            (mount.path / "staging/files" / name).parent.mkdir(exist_ok=True)
-            (mount.path / "staging/files" / name).write_bytes(data)
+        for name, data in map(file_of, range(FILES)):
+            (mount.path / "staging" / name).parent.mkdir(exist_ok=True)
+            (mount.path / "staging" / name).write_bytes(data)
         (mount.path / "commit").write_text("The files to read")
         pool.map(time.sleep, [1] * READERS, chunksize=1)
         started, commits = time.monotonic(), 0

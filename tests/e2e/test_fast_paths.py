@@ -4,6 +4,7 @@ import errno
 import mmap
 import os
 import random
+import struct
 import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -184,6 +185,32 @@ def test_bytes_that_were_removed_from_a_pack_never_reach_the_dataset(lancefs, di
     mount.commit()
     assert not any(PACKED[removed] in path.read_bytes() for path in stored_files(disk))
     assert lance_files(disk.open()) == {name: data for name, data in PACKED.items() if name != removed}
+
+
+def share_by_acl(directory):
+    owner, named_user, group, mask, other, nobody = 1, 2, 4, 16, 32, 0xFFFFFFFF
+    entries = [(owner, 7, nobody), (named_user, 5, 4321), (group, 0, nobody), (mask, 7, nobody), (other, 0, nobody)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *entry) for entry in entries)
+    os.setxattr(directory, "system.posix_acl_default", acl)
+    return lambda path: "system.posix_acl_access" in os.listxattr(path)
+
+
+def share_by_group(directory):
+    group = 4321 if os.geteuid() == 0 else max(os.getgroups(), key=lambda each: each != os.getegid())
+    os.chown(directory, -1, group)
+    os.chmod(directory, 0o2770)
+    return lambda path: path.stat().st_gid == group
+
+
+@pytest.mark.parametrize("share", [share_by_acl, share_by_group])
+def test_what_is_committed_inherits_the_permissions_of_a_shared_dataset(lancefs, disk, share):
+    is_shared = share(disk.root)
+    lancefs.run("init", disk.uri())
+    mount, _ = staged_pack(lancefs, disk)
+    (mount / "staging/files/large").write_bytes(bytes(5 * MB))
+    mount.commit()
+    assert [is_shared(path) for path in stored_files(disk)] == [True] * 3
+    assert lance_files(disk.open()) == PACKED | {"large": bytes(5 * MB)}
 
 
 def test_a_column_with_limits_of_its_own_is_not_given_packs(lancefs, disk):
