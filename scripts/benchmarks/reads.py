@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from .corpora import MEGABYTE, POOL, Corpus, corpus, numbered_files, piece
-from .rig import BUILD, UNESCORTED, Goal, Rig, Table, require, timed
+from .rig import BUILD, UNESCORTED, Goal, Rig, Table, require, timed, touch_free_memory
 from .rig import run as run_command
 
 FILESYSTEMS = ["ext4", "squashfuse", "bindfs", "lancefs", "lancefs ro", UNESCORTED]
@@ -19,9 +19,12 @@ def compare(
     names: Sequence[str] = FILESYSTEMS,
     pylance: Callable[[], object] | None = None,
     is_cached: bool = True,
+    fresh_memory: int = 0,
 ) -> list[dict[str, float]]:
     def mounted(name: str) -> list[float]:
         data.set_cached(name, is_cached)
+        if fresh_memory:
+            touch_free_memory(fresh_memory)
         with data.shown_by(name) as directory:
             return [workload(directory), workload(directory)]
 
@@ -111,7 +114,8 @@ def packed_file(rig: Rig, table: Table) -> None:
     names = [name for name in FILESYSTEMS if name != "lancefs ro"]
     sequence, scattered = large_reads(rig)
     data = corpus(rig, "packed", gigabyte(), packed_up_to=2 << 30)
-    fresh, _ = compare(data, sequence, names, partial(pylance_pieces, data, MEGABYTE, range(0, 1 << 30, MEGABYTE)))
+    pylance = partial(pylance_pieces, data, MEGABYTE, range(0, 1 << 30, MEGABYTE))
+    fresh, _ = compare(data, sequence, names, pylance, fresh_memory=2 << 30)
     table.row("1 GB inside a pack, in sequence, ms", fresh, Goal("lancefs", 1, "bindfs"), scale=1e3)
     offsets = random.Random(0).sample(range(0, 1 << 30, 4096), RANDOM_READS)
     fresh, _ = compare(data, scattered, names, partial(pylance_pieces, data, 4096, offsets))

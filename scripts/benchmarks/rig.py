@@ -1,5 +1,6 @@
 """Mounting, timing and reporting."""
 
+import mmap
 import os
 import resource
 import shutil
@@ -36,6 +37,11 @@ def require(holds: bool, what: str) -> None:
 def process_memory(pid: int | str, field: str) -> float:
     """In megabytes."""
     return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+
+
+def touch_free_memory(size: int) -> None:
+    """A virtual machine may return idle memory to its host, and whoever uses it next is then several times slower."""
+    mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
 
 
 def fresh_directory(path: Path) -> Path:
