@@ -31,8 +31,14 @@ def decode(data: bytes) -> int:
     return zlib.crc32(Image.open(io.BytesIO(data)).tobytes())
 
 
-def from_files(paths: Sequence[Path]) -> int:
-    return sum(decode(path.read_bytes()) for path in paths)
+def read_file(path: Path, buffering: int) -> bytes:
+    """To buffer a file Python asks whether it is a terminal, which the kernel passes on to a FUSE daemon."""
+    with path.open("rb", buffering) as file:
+        return file.read()
+
+
+def from_files(buffering: int, paths: Sequence[Path]) -> int:
+    return sum(decode(read_file(path, buffering)) for path in paths)
 
 
 @cache
@@ -48,7 +54,7 @@ def run(rig: Rig) -> None:
     data = corpus(rig, "jpegs", jpegs())
     checksums = set()
     with multiprocessing.get_context("spawn").Pool(WORKERS) as pool:
-        pool.map(from_files, [[]] * 100, chunksize=1)
+        pool.map(partial(from_files, 0), [[]] * 100, chunksize=1)
 
         def epoch(load: Callable[[Sequence[Item]], int], items: list[Item]) -> None:
             random.Random(0).shuffle(items)
@@ -56,16 +62,17 @@ def run(rig: Rig) -> None:
                 sum(pool.imap_unordered(load, (items[at : at + BATCH] for at in range(0, len(items), BATCH))))
             )
 
-        def mounted(name: str) -> list[float]:
+        def mounted(name: str, buffering: int) -> list[float]:
             data.set_cached(name, True)
             with data.shown_by(name) as directory:
-                return [timed(lambda: epoch(from_files, sorted(directory.glob("*/*.jpg"))))]
+                return [timed(lambda: epoch(partial(from_files, buffering), sorted(directory.glob("*/*.jpg"))))]
+
+        def pylance() -> list[float]:
+            return [timed(lambda: epoch(partial(from_lance, data.root / "data.lance"), list(range(IMAGES))))]
 
         names = ["ext4", "squashfuse", "lancefs", "lancefs ro"]
-        contenders: dict[str, Callable[[], list[float]]] = {name: partial(mounted, name) for name in names}
-        contenders["pylance"] = lambda: [
-            timed(lambda: epoch(partial(from_lance, data.root / "data.lance"), list(range(IMAGES))))
-        ]
-        (medians,) = rig.compare(contenders)
-    require(len(checksums) == 1, "the decoded images differ")
-    Table(rig, [*names[:2], "pylance", *names[2:]]).row(f"{IMAGES:,} JPEGs of 256 × 256, {WORKERS} workers, s", medians)
+        table = Table(rig, [*names[:2], "pylance", *names[2:]])
+        for title, buffering in (f"{IMAGES:,} JPEGs of 256 × 256, {WORKERS} workers, s", -1), ("… unbuffered", 0):
+            (medians,) = rig.compare({name: partial(mounted, name, buffering) for name in names} | {"pylance": pylance})
+            require(len(checksums) == 1, "the decoded images differ")
+            table.row(title, medians)
