@@ -6,7 +6,7 @@ import os
 import random
 import subprocess
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pyarrow as pa
@@ -125,9 +125,13 @@ def test_a_busy_caller_is_escorted_and_no_thread_stays_behind(machine, disk):
     ordinary = {(os.SCHED_OTHER, frozenset(os.sched_getaffinity(0)))}
 
     def is_escorted():
-        for _ in range(200):
-            os.statvfs(mount)
-        return any(policy == os.SCHED_IDLE and len(cores) == 1 for policy, cores in threads_of(mount))
+        """Looks during the calls: on a busy machine the escort starves, and is released before it has answered."""
+        with ThreadPoolExecutor(1) as pool:
+            calls, seen = pool.submit(lambda: [os.statvfs(mount) for _ in range(200)]), set()
+            while wait([calls], timeout=0.001).not_done:
+                seen |= threads_of(mount)
+        calls.result()
+        return any(policy == os.SCHED_IDLE and len(cores) == 1 for policy, cores in seen | threads_of(mount))
 
     if may_raise_priority() and len(os.sched_getaffinity(0)) > 1:
         wait_until(is_escorted, "a thread has come to our core")
