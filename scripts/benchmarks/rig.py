@@ -152,4 +152,5 @@ class Table:
     def row(self, title: str, medians: Mapping[str, float], *goals: Goal, scale: float = 1) -> None:
         cells = [number(medians[name] * scale) if name in medians else "" for name in self.columns]
         verdicts = "; ".join(goal.verdict(medians) for goal in goals)
-        print(f"| {title} |", " | ".join(cells), f"| {self.rig.peak_memory:.0f} | {verdicts} |", flush=True)
+        peak = f"{self.rig.peak_memory:.0f}" if self.rig.peak_memory else ""
+        print(f"| {title} |", " | ".join(cells), f"| {peak} | {verdicts} |", flush=True)

@@ -122,6 +122,7 @@ def first_lookup(rig: Rig, table: Table, rows: int) -> tuple[float, float]:
 
 def first_lookups(rig: Rig, table: Table) -> None:
     smaller, larger = (first_lookup(rig, table, rows) for rows in (MILLION, 10 * MILLION))
+    rig.peak_memory = 0.0  # these rows are derived, and have no mount of their own
     for at, (unit, scale) in enumerate([("ms", 1e3), ("MB", 1)]):
         medians = {"lancefs": larger[at], "smaller": smaller[at]}
         table.row(
