@@ -139,6 +139,11 @@ void lfs_sort(void *items, size_t count, size_t size, int (*compare)(const void 
         qsort(items, count, size, compare);
 }
 
+int lfs_compare_u64(const void *a, const void *b)
+{
+    return LFS_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
 void lfs_strings_clear(lfs_strings *strings)
 {
     LFS_EACH (text, strings)

@@ -77,6 +77,7 @@ void lfs_unref_at(void *pointer_address);
 void lfs_sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
 #define LFS_SORT(vec, compare) lfs_sort((vec)->items, (vec)->count, sizeof *(vec)->items, compare)
 #define LFS_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+int lfs_compare_u64(const void *a, const void *b);
 
 /* Strings that the list owns. */
 typedef LFS_VEC(char *) lfs_strings;

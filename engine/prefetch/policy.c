@@ -214,11 +214,6 @@ static bool follow(lfs_row_guess *out, lfs_prefetch_policy *policy, place at, ui
     return was_guessed;
 }
 
-static int compare_rows(const void *a, const void *b)
-{
-    return LFS_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 /* A row counts where it was listed last. */
 static void collect_listed(lfs_prefetch_policy *policy)
 {
@@ -226,7 +221,7 @@ static void collect_listed(lfs_prefetch_policy *policy)
     for (size_t position = policy->listed_filled; position < policy->listed.count; position++)
         if (place_of(policy, policy->listed.items[position]).position == position)
             LFS_PUSH(&policy->fill_rows, policy->listed.items[position]);
-    LFS_SORT(&policy->fill_rows, compare_rows);
+    LFS_SORT(&policy->fill_rows, lfs_compare_u64);
     policy->listed_filled = policy->listed.count;
 }
 

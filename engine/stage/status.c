@@ -146,11 +146,6 @@ static int has_any_value(const lfs_row_set *rows, const lfs_field *field, lfs_er
     return 0;
 }
 
-static int by_number(const void *a, const void *b)
-{
-    return LFS_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 static int list_removed_columns(json_t *out, const lfs_plan *plan, lfs_error *err)
 {
     const lfs_snapshot *snapshot = plan->tree->snapshot;
@@ -159,7 +154,7 @@ static int list_removed_columns(json_t *out, const lfs_plan *plan, lfs_error *er
     LFS_EACH (row, &plan->changes.rows)
         if ((*row)->removed)
             LFS_PUSH(&numbers, (*row)->row);
-    LFS_SORT(&numbers, by_number);
+    LFS_SORT(&numbers, lfs_compare_u64);
     LFS_EACH (number, &numbers)
         lfs_row_set_add(&rows, *number, 1);
     for (size_t i = 0; numbers.count && i < snapshot->schema.column_count; i++) {

@@ -25,14 +25,9 @@ static void view_rows_clear(void *object)
     lfs_arena_clear(&view->arena);
 }
 
-static int compare_rows(const void *left, const void *right)
-{
-    return LFS_COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 uint64_t lfs_view_row_number(const lfs_view_rows *view, uint64_t row)
 {
-    const uint64_t *found = bsearch(&row, view->rows, view->selection->count, sizeof row, compare_rows);
+    const uint64_t *found = bsearch(&row, view->rows, view->selection->count, sizeof row, lfs_compare_u64);
     return found ? (uint64_t)(found - view->rows) : LFS_NO_ROW;
 }
 

@@ -3,11 +3,6 @@
 #include "engine/ops/compare/pairing.h"
 #include "engine/table/fragment.h"
 
-static int by_number(const void *a, const void *b)
-{
-    return LFS_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 static void add_part(lfs_comparison *comparison, lfs_paired_range range, uint64_t start, uint64_t end,
                      lfs_range_kind kind)
 {
@@ -78,7 +73,7 @@ int lfs_pair_staged_rows(lfs_comparison *comparison, lfs_error *err)
     LFS_AUTOFREE lfs_paired_ranges stored = LFS_MOVE(comparison->ranges[LFS_FROM]);
     LFS_EACH (range, &stored)
         LFS_TRY(split_range(comparison, *range, is_touched, err));
-    LFS_SORT(&comparison->unpaired[LFS_FROM], by_number);
+    LFS_SORT(&comparison->unpaired[LFS_FROM], lfs_compare_u64);
     list_unpaired(comparison);
     return lfs_pair_rows_by_name(comparison, err);
 }

@@ -55,11 +55,6 @@ static int gather(lfs_array_builder *values, const lfs_row_set *rows, lfs_error 
     return 0;
 }
 
-static int compare_rows(const void *left, const void *right)
-{
-    return LFS_COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 typedef struct {
     lfs_data_writer *writer;
     const lfs_snapshot *snapshot;
@@ -85,7 +80,7 @@ static int write_stretch(ordered_column *pass, lfs_error *err)
     const lfs_array *values = lfs_array_builder_finish(&gathered, &arena);
     assert(values->length == count);
     for (size_t rank = 0; rank < count; rank++) {
-        const uint64_t *row = bsearch(&pass->order[rank], rising, count, sizeof *rising, compare_rows);
+        const uint64_t *row = bsearch(&pass->order[rank], rising, count, sizeof *rising, lfs_compare_u64);
         lfs_value_origin origin = {.snapshot = pass->snapshot, .row = *row};
         lfs_value value = lfs_value_at(values, (size_t)(row - rising));
         LFS_TRY(lfs_data_writer_add(pass->writer, pass->column, value, 1, &origin, err));

@@ -111,18 +111,13 @@ uint64_t lfs_row_set_count(const lfs_row_set *rows)
     return count;
 }
 
-static int compare_rows(const void *left, const void *right)
-{
-    return LFS_COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 lfs_row_set lfs_row_set_of_rows(const lfs_snapshot *snapshot, const uint64_t *rows, size_t count)
 {
     lfs_row_set set = {.snapshot = snapshot};
     LFS_AUTOFREE uint64_t *sorted = lfs_alloc(count, sizeof *sorted);
     for (size_t i = 0; i < count; i++)
         sorted[i] = rows[i];
-    lfs_sort(sorted, count, sizeof *sorted, compare_rows);
+    lfs_sort(sorted, count, sizeof *sorted, lfs_compare_u64);
     for (size_t i = 0; i < count; i++)
         lfs_row_set_add(&set, sorted[i], 1);
     return set;
