@@ -343,7 +343,7 @@ int lfs_plan_check_name_is_free(lfs_planner *work, lfs_planned_edit *planned, lf
     const lfs_file_edit *edit = planned->edit;
     uint64_t fileless = LFS_NO_ROW;
     if (planned->from)
-        LFS_TRY(lfs_layout_find_vacancy(&fileless, edit->layout, edit->path, err));
+        LFS_TRY(lfs_layout_find_fileless_row(&fileless, edit->layout, edit->path, err));
     const lfs_row_change *change = lfs_changes_find(&work->plan->changes, fileless);
     if (fileless == LFS_NO_ROW || (change && change->removed) || is_renamed_row(work, fileless))
         return 0;

@@ -201,7 +201,7 @@ int lfs_layout_rows_named(uint64_t rows[2], const lfs_layout *layout, const char
     return add_lowest_rows(rows, layout, LFS_INDEX_FILELESS, name, err);
 }
 
-int lfs_layout_find_vacancy(uint64_t *out, const lfs_layout *layout, const char *path, lfs_error *err)
+int lfs_layout_find_fileless_row(uint64_t *out, const lfs_layout *layout, const char *path, lfs_error *err)
 {
     lfs_claimants found;
     LFS_TRY(claimants_of(&found, layout, LFS_INDEX_FILELESS, lfs_span_str(path), err));

@@ -40,7 +40,7 @@ int lfs_layout_find_cell(lfs_entry *out, const lfs_layout *layout, const char *p
 /* Whether more than one row with a file claims the path. */
 int lfs_layout_is_contested(bool *out, const lfs_layout *layout, const char *path, lfs_error *err);
 /* The first row that has no file in the column, but would have this path if it had; or LFS_NO_ROW. */
-int lfs_layout_find_vacancy(uint64_t *out, const lfs_layout *layout, const char *path, lfs_error *err);
+int lfs_layout_find_fileless_row(uint64_t *out, const lfs_layout *layout, const char *path, lfs_error *err);
 /* The first two rows, with a file or without, that the rule gives this name; LFS_NO_ROW for each that there is not. */
 int lfs_layout_rows_named(uint64_t rows[2], const lfs_layout *layout, const char *name, lfs_error *err);
 /* The first row with a file whose name is `stem` and an extension, or LFS_NO_ROW. */

@@ -171,7 +171,7 @@ int lfs_layout_find_row_to_fill(uint64_t *out, const lfs_layout *layout, const c
 {
     const lfs_tree *tree = layout->tree;
     lfs_span stem = lfs_span_of(name, lfs_name_stem_length(name));
-    LFS_TRY(lfs_layout_find_vacancy(out, layout, name, err));
+    LFS_TRY(lfs_layout_find_fileless_row(out, layout, name, err));
     for (size_t i = 0; i < tree->file_layout_count && *out == LFS_NO_ROW; i++) {
         uint64_t row = LFS_NO_ROW;
         if (&tree->file_layouts[i] != layout)

@@ -159,7 +159,7 @@ Test(name_index, a_row_with_no_file_is_found_but_takes_no_name_from_one_that_has
     uint64_t rows[2];
     MUST(lfs_layout_rows_named(rows, tree->file_layouts, "a.jpg", &err));
     cr_assert(rows[0] == 0 && rows[1] == 1);
-    MUST(lfs_layout_find_vacancy(rows, tree->file_layouts, "b.jpg", &err));
+    MUST(lfs_layout_find_fileless_row(rows, tree->file_layouts, "b.jpg", &err));
     cr_assert_eq(rows[0], 3);
 }
 
