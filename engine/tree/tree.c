@@ -137,6 +137,11 @@ const lfs_layout *lfs_tree_naming_layout(const lfs_tree *tree)
     return tree->file_layout_count ? tree->file_layouts : &tree->bare_rows;
 }
 
+const lfs_layout *lfs_layout_for_rows(const lfs_tree *tree)
+{
+    return lfs_tree_first_layout(tree) ?: &tree->bare_rows;
+}
+
 const lfs_layout *lfs_tree_column_layout(const lfs_tree *tree, const char *name)
 {
     return lfs_map_get(&tree->column_layouts_by_name, lfs_span_str(name));

@@ -62,3 +62,5 @@ const lfs_layout *lfs_tree_find_column(const lfs_tree *tree, const char *path);
 int lfs_tree_check_listed(const lfs_tree *tree, const char *list, lfs_error *err);
 /* The layout whose names are those of the rows themselves. */
 const lfs_layout *lfs_tree_naming_layout(const lfs_tree *tree);
+/* The one that names a row which is met by its number. */
+const lfs_layout *lfs_layout_for_rows(const lfs_tree *tree);

@@ -106,8 +106,7 @@ static bool is_key_column(const lfs_tree *tree, const lfs_field *field)
     for (size_t i = 0; i < schema->field_count; i++)
         if (lfs_field_is_primary_key(schema->fields[i]))
             return lfs_field_is_primary_key(field);
-    const lfs_layout *layout = lfs_tree_first_layout(tree) ?: &tree->bare_rows;
-    return lfs_rule_uses(&layout->rule, field);
+    return lfs_rule_uses(&lfs_layout_for_rows(tree)->rule, field);
 }
 
 /* One hash for each row of a side, and 0 for a null. */

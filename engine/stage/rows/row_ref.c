@@ -102,11 +102,6 @@ void lfs_row_ref_note_file(lfs_row_ref *ref, const lfs_baseline *file)
     ref->content_hash = file->content_hash;
 }
 
-const lfs_layout *lfs_layout_for_rows(const lfs_tree *tree)
-{
-    return lfs_tree_first_layout(tree) ?: &tree->bare_rows;
-}
-
 const lfs_layout *lfs_row_ref_layout(const lfs_row_ref *ref, const lfs_tree *tree)
 {
     return ref->column_id < 0 ? &tree->bare_rows : lfs_tree_layout_of(tree, ref->column_id);

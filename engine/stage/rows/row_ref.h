@@ -27,8 +27,6 @@ int lfs_row_ref_note_name(lfs_row_ref *ref, const lfs_layout *layout, const char
 /* `file` is what the row has in the column of its name. */
 void lfs_row_ref_note_file(lfs_row_ref *ref, const lfs_baseline *file);
 
-/* The one that names a row which is met by its number. */
-const lfs_layout *lfs_layout_for_rows(const lfs_tree *tree);
 /* The layout of the name, or NULL if its column is gone. */
 const lfs_layout *lfs_row_ref_layout(const lfs_row_ref *ref, const lfs_tree *tree);
 /* The row that alone has the name now, which need not be the same one; or LFS_NO_ROW. */
