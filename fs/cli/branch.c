@@ -58,11 +58,11 @@ static int discard_stale_staging(lfs_target *target, lfs_error *err)
     return is_stale <= 0 ? is_stale : lfs_target_ask(NULL, target, json_pack("{s:s}", "op", "discard"), err);
 }
 
-static int create_branch(const lfs_arguments *arguments, lfs_target *target, const char *ref, lfs_error *err)
+static int create_branch(const lfs_arguments *arguments, lfs_target *target, const char *own_branch, lfs_error *err)
 {
     LFS_AUTO(lfs_revision) from = {0};
     LFS_TRY(lfs_ref_check_name(LFS_BRANCH, target->branch, err));
-    LFS_TRY(lfs_revision_resolve(&from, target->dataset, ref, err));
+    LFS_TRY(lfs_revision_or_head(&from, target->dataset, own_branch, lfs_operand(arguments, 2), err));
     LFS_TRY(discard_stale_staging(target, err));
     LFS_TRY(lfs_branch_create(target->dataset, target->branch, &from, err));
     lfs_branch_state fresh = {.fork = from, .head = from.version.number};
@@ -96,10 +96,9 @@ static int run_branch(const lfs_arguments *arguments, lfs_error *err)
     LFS_TRY(lfs_target_open(&target, arguments, arguments->operands[0], err));
     if (arguments->operand_count == 1)
         return list_branches(arguments, &target, err);
-    LFS_AUTOFREE char *own_branch = target.branch, *head = lfs_format("branches/%s", lfs_branch_label(own_branch));
+    LFS_AUTOFREE char *own_branch = target.branch;
     target.branch = lfs_branch_from_component(arguments->operands[1]);
-    LFS_TRY(deletes ? delete_branch(arguments, &target, err)
-                    : create_branch(arguments, &target, lfs_operand(arguments, 2) ?: head, err));
+    LFS_TRY(deletes ? delete_branch(arguments, &target, err) : create_branch(arguments, &target, own_branch, err));
     lfs_target_changed(&target);
     return 0;
 }

@@ -101,9 +101,8 @@ static int run_copy(const lfs_arguments *arguments, lfs_error *err)
     LFS_AUTO(lfs_meter) meter = {0};
     LFS_TRY(open_source(&source, arguments, err));
     LFS_TRY(open_destination(&destination, arguments, err));
-    LFS_AUTOFREE char *head = lfs_format("branches/%s", lfs_branch_label(source.branch));
     if (!with_history)
-        LFS_TRY(lfs_revision_resolve(&revision, source.dataset, ref ? ref : head, err));
+        LFS_TRY(lfs_revision_or_head(&revision, source.dataset, source.branch, ref, err));
 
     lfs_copy_options options = {.revision = with_history ? NULL : &revision, .progress = &meter.progress};
     lfs_copy_report report;

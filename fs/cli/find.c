@@ -61,9 +61,7 @@ static int run_find(const lfs_arguments *arguments, lfs_error *err)
     LFS_AUTO(lfs_revision) revision = {0};
     LFS_AUTOUNREF lfs_tree *tree = NULL;
     LFS_TRY(lfs_target_open(&target, arguments, arguments->operands[0], err));
-    LFS_AUTOFREE char *head = lfs_format("branches/%s", lfs_branch_label(target.branch));
-    const char *ref = lfs_operand(arguments, 1);
-    LFS_TRY(lfs_revision_resolve(&revision, target.dataset, ref ? ref : head, err));
+    LFS_TRY(lfs_revision_or_head(&revision, target.dataset, target.branch, lfs_operand(arguments, 1), err));
     LFS_TRY(lfs_tree_open(&tree, target.dataset, revision.branch, &revision.version, err));
     LFS_TRY(lfs_tree_choose_rows(&tree, arguments, err));
     if (lfs_flag_value(arguments, "count")) {

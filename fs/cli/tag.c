@@ -31,8 +31,7 @@ static int write_tag(const lfs_arguments *arguments, const lfs_target *target, l
 {
     LFS_AUTO(lfs_revision) revision = {0};
     const char *name = arguments->operands[1];
-    LFS_AUTOFREE char *head = lfs_format("branches/%s", lfs_branch_label(target->branch));
-    LFS_TRY(lfs_revision_resolve(&revision, target->dataset, lfs_operand(arguments, 2) ?: head, err));
+    LFS_TRY(lfs_revision_or_head(&revision, target->dataset, target->branch, lfs_operand(arguments, 2), err));
     int result = lfs_tag_write(target->dataset, name, &revision, lfs_flag_value(arguments, "force"), err);
     if (result < 0)
         return result == -EEXIST ? lfs_reject(err, EEXIST, "%s; --force moves it", err->message) : result;

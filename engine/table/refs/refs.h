@@ -64,6 +64,8 @@ int lfs_tag_write(lfs_dataset *dataset, const char *name, const lfs_revision *ta
 int lfs_tag_resolve(lfs_revision *out, lfs_dataset *dataset, const char *name, lfs_error *err);
 /* A version of main, `main`, a tag, a branch, BRANCH:VERSION, or a path of the tree such as tags/v1. */
 int lfs_revision_resolve(lfs_revision *out, lfs_dataset *dataset, const char *ref, lfs_error *err);
+/* The same, or the branch's head if `ref` is NULL. */
+int lfs_revision_or_head(lfs_revision *out, lfs_dataset *dataset, const char *branch, const char *ref, lfs_error *err);
 
 /* A branch's name as one path component, and back. The caller frees the results. */
 char *lfs_branch_to_component(const char *name);

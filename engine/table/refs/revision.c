@@ -67,3 +67,9 @@ int lfs_revision_resolve(lfs_revision *out, lfs_dataset *dataset, const char *re
         return resolve_branch_path(out, dataset, branch, err);
     return resolve_name(out, dataset, bare, err);
 }
+
+int lfs_revision_or_head(lfs_revision *out, lfs_dataset *dataset, const char *branch, const char *ref, lfs_error *err)
+{
+    return ref ? lfs_revision_resolve(out, dataset, ref, err)
+               : resolve_on_branch(out, dataset, lfs_span_str(lfs_branch_label(branch)), NULL, err);
+}
