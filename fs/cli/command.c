@@ -3,7 +3,9 @@
 #include <getopt.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
+#include "engine/base/fileio.h"
 #include "engine/base/text.h"
 #include "fs/cli/settings.h"
 
@@ -67,6 +69,17 @@ const char *lfs_flag_value(const lfs_arguments *arguments, const char *name)
 const char *lfs_operand(const lfs_arguments *arguments, size_t position)
 {
     return position < arguments->operand_count ? arguments->operands[position] : NULL;
+}
+
+int lfs_read_input(lfs_buf *out, const char *path, size_t limit, lfs_error *err)
+{
+    return strcmp(path, "-") == 0 ? lfs_fd_read_all(out, STDIN_FILENO, limit, err)
+                                  : lfs_read_path(out, path, limit, err);
+}
+
+const char *lfs_input_label(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "standard input" : path;
 }
 
 int lfs_usage_error(const lfs_command *command, const char *format, ...)

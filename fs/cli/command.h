@@ -78,6 +78,10 @@ lfs_span lfs_operand_name(const lfs_command *command, size_t position);
 const char *lfs_flag_value(const lfs_arguments *arguments, const char *name);
 const lfs_strings *lfs_flag_values(const lfs_arguments *arguments, const char *name);
 const char *lfs_operand(const lfs_arguments *arguments, size_t position);
+/* Reads the file that an argument names; "-" is standard input. */
+int lfs_read_input(lfs_buf *out, const char *path, size_t limit, lfs_error *err);
+/* What a message calls that file. */
+const char *lfs_input_label(const char *path);
 /* Prints the complaint and where help is. Returns LFS_EXIT_USAGE. */
 int lfs_usage_error(const lfs_command *command, const char *format, ...) LFS_PRINTF(2, 3);
 /* `argv[0]` is the command's name. Returns the exit status. */

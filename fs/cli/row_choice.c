@@ -32,11 +32,9 @@ int lfs_view_of_row_file(lfs_view **out, const char *path, lfs_error *err)
 {
     LFS_AUTO(lfs_buf) bytes = {0}, text = {0};
     LFS_AUTOVEC(uint64_t) ids = {0};
-    bool is_piped = strcmp(path, "-") == 0;
-    LFS_TRY(is_piped ? lfs_fd_read_all(&bytes, STDIN_FILENO, LFS_MAX_RECORDS_BYTES, err)
-                     : lfs_read_path(&bytes, path, LFS_MAX_RECORDS_BYTES, err));
+    LFS_TRY(lfs_read_input(&bytes, path, LFS_MAX_RECORDS_BYTES, err));
     if (lfs_records_decode(&text, lfs_buf_span(&bytes), err) < 0)
-        return lfs_reject(err, EINVAL, "%s, %s", path, err->message);
+        return lfs_reject(err, EINVAL, "%s, %s", lfs_input_label(path), err->message);
     for (lfs_text_cursor cursor = lfs_cursor_over(lfs_buf_span(&text)); cursor.at < cursor.end;) {
         uint64_t number = cursor.line;
         lfs_span line = take_line(&cursor);
@@ -45,7 +43,7 @@ int lfs_view_of_row_file(lfs_view **out, const char *path, lfs_error *err)
             continue;
         if (!lfs_parse_u64(&id, line))
             return lfs_reject(err, EINVAL, "%s, line %" PRIu64 ": expected a row id, one whole number on a line",
-                              is_piped ? "standard input" : path, number);
+                              lfs_input_label(path), number);
         LFS_PUSH(&ids, id);
     }
     *out = lfs_view_with_step(NULL, (lfs_query_step){.kind = LFS_STEP_ROWS, .row_ids = ids.items, .length = ids.count});

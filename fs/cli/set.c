@@ -1,5 +1,4 @@
 #include <stdio.h>
-#include <unistd.h>
 
 #include "engine/ops/records/records.h"
 #include "fs/cli/row_choice.h"
@@ -22,12 +21,10 @@ static int stage_records(json_t **result, lfs_target *target, lfs_span bytes, co
 static int stage_file(json_t **result, lfs_target *target, const lfs_arguments *arguments, lfs_error *err)
 {
     const char *file = arguments->operands[1];
-    bool is_piped = strcmp(file, "-") == 0;
     LFS_AUTO(lfs_buf) bytes = {0};
-    LFS_TRY(is_piped ? lfs_fd_read_all(&bytes, STDIN_FILENO, LFS_MAX_RECORDS_BYTES, err)
-                     : lfs_read_path(&bytes, file, LFS_MAX_RECORDS_BYTES, err));
+    LFS_TRY(lfs_read_input(&bytes, file, LFS_MAX_RECORDS_BYTES, err));
     if (stage_records(result, target, lfs_buf_span(&bytes), lfs_flag_value(arguments, "key"), err) < 0)
-        return lfs_error_wrap(err, "nothing was staged from %s", is_piped ? "standard input" : file);
+        return lfs_error_wrap(err, "nothing was staged from %s", lfs_input_label(file));
     return 0;
 }
 
