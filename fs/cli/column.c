@@ -101,7 +101,7 @@ static const lfs_command command = {
         "as float32[128].",
     .flags = {{.name = "type", .letter = 't', .value = "TYPE", .help = "add a column of values"},
               {.name = "extension", .letter = 'e', .value = "EXT", .help = "add a file column whose files end in .EXT"},
-              {.name = "message", .letter = 'm', .value = "MSG", .help = "the commit's message"},
+              LFS_FLAG_MESSAGE,
               LFS_FLAG_JSON,
               LFS_FLAG_BRANCH,
               LFS_FLAG_OPTIONS},

@@ -30,6 +30,10 @@ typedef struct {
     {                                                                                                                  \
         .name = "branch", .letter = 'b', .value = "NAME", .help = "work on this branch"                                \
     }
+#define LFS_FLAG_MESSAGE                                                                                               \
+    {                                                                                                                  \
+        .name = "message", .letter = 'm', .value = "MESSAGE", .help = "the commit message"                             \
+    }
 
 typedef struct lfs_command lfs_command;
 

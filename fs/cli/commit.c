@@ -42,7 +42,7 @@ static const lfs_command command = {
     .summary = "Make all that is staged one new version",
     .details = "If the head has moved, the commit is rebased on it. A conflict, or a file that the table cannot hold,\n"
                "exits with 3 and keeps the staged work; `lancefs status` lists them all.",
-    .flags = {{.name = "message", .letter = 'm', .value = "MESSAGE", .help = "the commit message"},
+    .flags = {LFS_FLAG_MESSAGE,
               {.name = "ours", .help = "where another writer changed the same name, keep ours"},
               LFS_FLAG_JSON,
               LFS_FLAG_BRANCH,

@@ -99,7 +99,7 @@ static const lfs_command command = {
         "Rows keep their values and stable ids. It says first if names will change, or an index will cover less.\n"
         "Older versions keep their files, so the space comes back only with `lancefs gc`.",
     .flags = {{.name = "dry-run", .letter = 'n', .help = "only say what it would do"},
-              {.name = "message", .letter = 'm', .value = "MSG", .help = "the commit's message"},
+              LFS_FLAG_MESSAGE,
               LFS_FLAG_JSON,
               LFS_FLAG_BRANCH,
               LFS_FLAG_OPTIONS},

@@ -84,7 +84,7 @@ static const lfs_command command = {
                "name is a column, or a template such as {label}/{id}.jpg.\n"
                "files is a list of columns to show as directories beside the file columns, such as caption:label.",
     .flags = {{.name = "delete", .letter = 'd', .help = "remove KEY"},
-              {.name = "message", .letter = 'm', .value = "MSG", .help = "the commit's message"},
+              LFS_FLAG_MESSAGE,
               LFS_FLAG_JSON,
               LFS_FLAG_BRANCH,
               LFS_FLAG_OPTIONS},

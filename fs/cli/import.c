@@ -93,7 +93,7 @@ static const lfs_command command = {
         "With --samples, DIR may also be a tar file, - for a tar on standard input, or a directory of tar files.\n"
         "Values come from STEM.json, metadata.jsonl or metadata.csv, and a missing dataset or column is made.\n"
         "Staged work is neither used nor touched.",
-    .flags = {{.name = "message", .letter = 'm', .value = "MESSAGE", .help = "the commit message"},
+    .flags = {LFS_FLAG_MESSAGE,
               {.name = "samples", .help = "one row for each stem, and one column for each extension"},
               {.name = "folders", .value = "COLUMN", .help = "the same, with each file's first directory in COLUMN"},
               {.name = "column", .value = "COLUMN", .help = "the column for the files, or for each sample's first"},

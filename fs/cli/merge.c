@@ -145,7 +145,7 @@ static const lfs_command command = {
         "nothing is,\nand the exit status is 3. TARGET may be db://DATABASE/TABLE in a LanceDB service, with the "
         "key in LANCEDB_API_KEY.",
     .flags = {{.name = "dry-run", .letter = 'n', .help = "show what would be merged, or what blocks it"},
-              {.name = "message", .letter = 'm', .value = "MSG", .help = "the commit message"},
+              LFS_FLAG_MESSAGE,
               LFS_FLAG_JSON,
               LFS_FLAG_OPTIONS},
     .run = run_merge,

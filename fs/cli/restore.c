@@ -77,10 +77,7 @@ static const lfs_command command = {
     .details =
         "Without PATH, REF must be a version of TARGET's own branch. The versions in between stay in the history.\n"
         "PATH is a file or directory, such as files/a.jpg. What is staged there is replaced.",
-    .flags = {{.name = "message", .letter = 'm', .value = "MSG", .help = "the commit's message"},
-              LFS_FLAG_JSON,
-              LFS_FLAG_BRANCH,
-              LFS_FLAG_OPTIONS},
+    .flags = {LFS_FLAG_MESSAGE, LFS_FLAG_JSON, LFS_FLAG_BRANCH, LFS_FLAG_OPTIONS},
     .run = run_restore,
 };
 
