@@ -1,24 +1,15 @@
 /* Merges of a small table on a disk. A table is written as "NAME=BYTES ...", and an edit as +NAME=BYTES to add a row,
  * NAME=BYTES to change its file, NAME>NEW to rename it and -NAME to remove it. */
 #include <criterion/criterion.h>
-#include <ftw.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #include "engine/edit/apply.h"
 #include "engine/ops/branch/branch.h"
 #include "engine/ops/merge/merge.h"
-#include "engine/table/draft/create.h"
 #include "engine/table/scan/scan.h"
 #include "engine/tree/names.h"
+#include "tests/unit/scratch.h"
 
-#define MUST(call) cr_assert_geq(call, 0, "%s", err.message)
-
-static char directory[] = "/tmp/lancefs-merge-XXXXXX";
-static lfs_source *source;
-static lfs_dataset *dataset;
 static lfs_merge_report report;
-static lfs_error err;
 
 static void set_path(lfs_changes *changes, lfs_row_change *row, const char *name)
 {
@@ -117,28 +108,17 @@ static void expect_blocker(lfs_merge_blocker_kind kind, const char *name)
 
 static void start(void)
 {
-    static const lfs_options options = {.state_dir = directory};
-    cr_assert(mkdtemp(directory));
-    MUST(lfs_source_open(&source, directory, &options, &err));
-    dataset = lfs_dataset_at(source, source->store, "");
-    MUST(lfs_dataset_create(dataset, &err));
+    make_table();
     commit(NULL, "+a=1 +b=2 +c=3");
     LFS_AUTO(lfs_revision) head = {0};
     MUST(lfs_revision_resolve(&head, dataset, "main", &err));
     MUST(lfs_branch_create(dataset, "work", &head, &err));
 }
 
-static int remove_entry(const char *path, LFS_UNUSED const struct stat *status, LFS_UNUSED int kind,
-                        LFS_UNUSED struct FTW *position)
-{
-    return remove(path);
-}
-
 static void finish(void)
 {
     lfs_merge_report_clear(&report);
-    lfs_unref(source);
-    nftw(directory, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    remove_table();
 }
 
 TestSuite(merge, .init = start, .fini = finish);

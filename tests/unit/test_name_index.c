@@ -1,23 +1,14 @@
 /* The name index, over the versions of a table on a disk. */
 #include <criterion/criterion.h>
-#include <ftw.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #include "engine/base/text.h"
 #include "engine/edit/apply.h"
-#include "engine/table/draft/create.h"
 #include "engine/tree/index.h"
 #include "engine/tree/names.h"
 #include "engine/tree/tree.h"
+#include "tests/unit/scratch.h"
 
-#define MUST(call) cr_assert_geq(call, 0, "%s", err.message)
-
-static char directory[] = "/tmp/lancefs-index-XXXXXX";
-static lfs_source *source;
-static lfs_dataset *dataset;
 static lfs_tree *tree;
-static lfs_error err;
 
 typedef struct {
     char *added; /* paths with spaces between; one that starts with ! has no file */
@@ -115,29 +106,13 @@ static void add_numbered(const char *prefix, size_t count)
     commit(lfs_buf_str(&names), NULL);
 }
 
-static void start(void)
-{
-    static const lfs_options options = {.state_dir = directory};
-    cr_assert(mkdtemp(directory));
-    MUST(lfs_source_open(&source, directory, &options, &err));
-    dataset = lfs_dataset_at(source, source->store, "");
-    MUST(lfs_dataset_create(dataset, &err));
-}
-
-static int remove_entry(const char *path, LFS_UNUSED const struct stat *status, LFS_UNUSED int kind,
-                        LFS_UNUSED struct FTW *position)
-{
-    return remove(path);
-}
-
 static void finish(void)
 {
     lfs_unref(tree);
-    lfs_unref(source);
-    nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    remove_table();
 }
 
-TestSuite(name_index, .init = start, .fini = finish);
+TestSuite(name_index, .init = make_table, .fini = finish);
 
 Test(name_index, a_directory_keeps_a_name_and_then_the_first_row)
 {

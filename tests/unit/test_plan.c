@@ -2,23 +2,13 @@
  * renamed from OLD, or <?OLD if it took the place of the file that was; -NAME to remove one; and NAME/ for an empty
  * directory. A plan is written as its actions, each with the stored row that it changes. */
 #include <criterion/criterion.h>
-#include <ftw.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "engine/base/text.h"
 #include "engine/edit/apply.h"
 #include "engine/edit/commit.h"
 #include "engine/edit/plan.h"
-#include "engine/table/draft/create.h"
-
-#define MUST(call) cr_assert_geq(call, 0, "%s", err.message)
-
-static char directory[] = "/tmp/lancefs-plan-XXXXXX";
-static lfs_source *source;
-static lfs_dataset *dataset;
-static lfs_error err;
+#include "tests/unit/scratch.h"
 
 static lfs_file_edit parse_edit(const lfs_layout *layout, char *text, lfs_arena *arena)
 {
@@ -70,28 +60,12 @@ static int build_version(lfs_draft *draft, lfs_file_pool *pool, void *edits, lfs
 
 static void start(void)
 {
-    static const lfs_options options = {.state_dir = directory};
-    cr_assert(mkdtemp(directory));
-    MUST(lfs_source_open(&source, directory, &options, &err));
-    dataset = lfs_dataset_at(source, source->store, "");
-    MUST(lfs_dataset_create(dataset, &err));
+    make_table();
     char edits[] = "a.wav=1 b.wav=2 b.txt=3 d/x=4 empty/";
     MUST(lfs_commit(&(uint64_t){0}, dataset, NULL, NULL, build_version, edits, &err));
 }
 
-static int remove_entry(const char *path, LFS_UNUSED const struct stat *status, LFS_UNUSED int kind,
-                        LFS_UNUSED struct FTW *position)
-{
-    return remove(path);
-}
-
-static void finish(void)
-{
-    lfs_unref(source);
-    nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-}
-
-TestSuite(plan, .init = start, .fini = finish);
+TestSuite(plan, .init = start, .fini = remove_table);
 
 static void expect_plan(const char *edits, const char *expected)
 {

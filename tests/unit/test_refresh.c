@@ -1,45 +1,31 @@
 /* How soon a mount shows another program's commit. Two sources on one directory stand for the two programs. */
 #include <criterion/criterion.h>
-#include <ftw.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #include "engine/base/clock.h"
-#include "engine/table/draft/create.h"
 #include "engine/table/draft/draft.h"
 #include "fs/vfs/vfs.h"
+#include "tests/unit/scratch.h"
 
 #define START (1000 * LFS_SECOND)
 
-static char directory[] = "/tmp/lancefs-refresh-XXXXXX";
-static lfs_source *theirs, *ours;
+static lfs_source *ours;
 static lfs_vfs *vfs;
-static lfs_error err;
 
 static void mount_with(lfs_options options)
 {
     static const lfs_vfs_config config;
     lfs_clock_pin(START);
-    cr_assert(mkdtemp(directory));
+    make_table();
     options.state_dir = directory;
-    cr_assert_eq(lfs_source_open(&theirs, directory, &(lfs_options){0}, &err), 0, "%s", err.message);
-    cr_assert_eq(lfs_dataset_create(lfs_dataset_at(theirs, theirs->store, ""), &err), 0, "%s", err.message);
-    cr_assert_eq(lfs_source_open(&ours, directory, &options, &err), 0, "%s", err.message);
-    cr_assert_eq(lfs_vfs_new(&vfs, ours, &config, &err), 0, "%s", err.message);
-}
-
-static int remove_entry(const char *path, LFS_UNUSED const struct stat *status, LFS_UNUSED int kind,
-                        LFS_UNUSED struct FTW *position)
-{
-    return remove(path);
+    MUST(lfs_source_open(&ours, directory, &options, &err));
+    MUST(lfs_vfs_new(&vfs, ours, &config, &err));
 }
 
 static void unmount(void)
 {
     lfs_vfs_free(vfs);
     lfs_unref(ours);
-    lfs_unref(theirs);
-    nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    remove_table();
 }
 
 TestSuite(refresh, .fini = unmount);
@@ -48,9 +34,9 @@ static void commit_elsewhere(void)
 {
     LFS_AUTOUNREF lfs_snapshot *head = NULL;
     LFS_AUTO(lfs_draft) draft = {0};
-    cr_assert_eq(lfs_snapshot_open_head(&head, lfs_dataset_at(theirs, theirs->store, ""), NULL, &err), 0);
-    cr_assert_eq(lfs_draft_begin(&draft, head, "Elsewhere", &err), 0, "%s", err.message);
-    cr_assert_eq(lfs_draft_publish(&draft, &err), 0, "%s", err.message);
+    cr_assert_eq(lfs_snapshot_open_head(&head, dataset, NULL, &err), 0);
+    MUST(lfs_draft_begin(&draft, head, "Elsewhere", &err));
+    MUST(lfs_draft_publish(&draft, &err));
 }
 
 /* `valid_for` is how long the kernel may keep the answer, which must not outlast the interval. */
@@ -58,7 +44,7 @@ static void expect_latest(const char *target, int64_t valid_for)
 {
     char text[32] = {0};
     lfs_vfs_entry entry;
-    cr_assert_eq(lfs_vfs_lookup(&entry, &(lfs_call){vfs, LFS_ROOT_ID}, "latest", &err), 0, "%s", err.message);
+    MUST(lfs_vfs_lookup(&entry, &(lfs_call){vfs, LFS_ROOT_ID}, "latest", &err));
     cr_assert_eq(lfs_vfs_read(&(lfs_call){vfs, entry.id}, &(lfs_range){0, sizeof text - 1, text}, &err), 0);
     cr_expect_str_eq(text, target);
     cr_expect_eq(entry.valid_for, valid_for);
