@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
+import lance
 from fault_proxy import FaultProxy
-from harness import files_under, lance_files, write_files
+from harness import blob_table, files_under, lance_files, write_files
 
 PACKED = b"packed" * 20_000
 DEDICATED = b"dedicated" * 500_000
@@ -16,6 +17,15 @@ DEDICATED = b"dedicated" * 500_000
 def checkout(place, branch=None, version=None, name="data.lance"):
     dataset = place.open(name)
     return dataset.checkout_version((branch, version)) if branch or version else dataset
+
+
+def write_with_extra_bases(place, media):
+    """The data files go to the base `shelf`, and `clip` is an external blob in the base `media`."""
+    media.mkdir()
+    (media / "clip").write_bytes(b"external")
+    bases = [lance.DatasetBasePath(place.uri("shelf"), name="shelf"), lance.DatasetBasePath(str(media), name="media")]
+    table = blob_table({"packed": PACKED, "clip": (media / "clip").as_uri()})
+    place.write(table, data_storage_version="2.2", initial_bases=bases, target_bases=["shelf"])
 
 
 def directory_of(branch):

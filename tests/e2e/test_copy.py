@@ -10,7 +10,7 @@ import lance
 import pyarrow as pa
 import pytest
 from harness import Place, blob_table, files_under, lance_files
-from history import DEDICATED, PACKED, checkout, intercepted, lance_cleanup, stored_files
+from history import DEDICATED, PACKED, checkout, intercepted, lance_cleanup, stored_files, write_with_extra_bases
 from mock_server import MockServer, Reply, file_reply
 
 FILES = {"inline": b"i", "packed": PACKED, "dedicated": DEDICATED}
@@ -105,15 +105,7 @@ def test_a_history_goes_to_s3_within_it_and_back(machine, lancefs, disk, s3, s3_
 
 
 def test_extra_bases_come_along_and_external_blobs_stay_where_they_are(lancefs, disk, tmp_path):
-    outside = tmp_path / "media/clip"
-    outside.parent.mkdir()
-    outside.write_bytes(b"external")
-    bases = [
-        lance.DatasetBasePath(disk.uri("shelf"), name="shelf"),
-        lance.DatasetBasePath(str(outside.parent), name="media"),
-    ]
-    table = blob_table({"packed": PACKED, "clip": outside.as_uri()})
-    disk.write(table, data_storage_version="2.2", initial_bases=bases, target_bases=["shelf"])
+    write_with_extra_bases(disk, tmp_path / "media")
     out = Place(tmp_path / "out")
     assert "External blobs" in lancefs.run("copy", disk.uri(), out.uri(), "-o", f"allow_external={disk.root}").stdout
     shutil.rmtree(disk.root)

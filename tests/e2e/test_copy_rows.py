@@ -7,12 +7,11 @@ import subprocess
 from itertools import count
 from pathlib import Path
 
-import lance
 import pyarrow as pa
 import pytest
 from file_reader import plain_values
 from harness import Place, blob_table, files_under, lance_files
-from history import DEDICATED, PACKED
+from history import DEDICATED, PACKED, write_with_extra_bases
 from random_tables import random_table
 
 FILES = {"inline": b"i", "packed": PACKED, "empty": b"", "dedicated": DEDICATED, "left": PACKED[::-1]}
@@ -86,15 +85,7 @@ def test_files_come_along_and_the_copy_stands_alone(lancefs, disk, tmp_path, kin
 
 
 def test_only_the_bases_of_chosen_external_blobs_are_kept(lancefs, disk, tmp_path):
-    outside = tmp_path / "media/clip"
-    outside.parent.mkdir()
-    outside.write_bytes(b"external")
-    bases = [
-        lance.DatasetBasePath(disk.uri("shelf"), name="shelf"),
-        lance.DatasetBasePath(str(outside.parent), name="media"),
-    ]
-    table = blob_table({"packed": PACKED, "clip": outside.as_uri()})
-    disk.write(table, data_storage_version="2.2", initial_bases=bases, target_bases=["shelf"])
+    write_with_extra_bases(disk, tmp_path / "media")
     out = Place(tmp_path / "out")
     allowed = ["-o", f"allow_external={disk.root}"]
     assert "allow_external" in lancefs.run("copy", disk.uri(), out.uri(), "--first=2", status=1).stderr
