@@ -13,7 +13,8 @@
 #include "fs/vfs/snapshot/version_node.h"
 
 enum {
-    MAX_SUBDIR_LINKS = 8
+    MAX_SUBDIR_LINKS = 8,
+    MAX_VIEW_ARGUMENT = 1024 /* the longest name that every kernel passes on */
 };
 
 /* The version that a mount of a dataset shows first. */
@@ -186,8 +187,9 @@ int lfs_vfs_lookup(lfs_vfs_entry *out, const lfs_call *call, const char *name, l
     const lfs_node_kind *kind = lfs_node_ref_kind(&ref);
     if (!kind->lookup)
         return lfs_fail(err, ENOTDIR, "'%s' is not in a directory", name);
-    if (strlen(name) > LFS_MAX_COMPONENT)
-        return lfs_fail(err, ENAMETOOLONG, "a name has at most 255 bytes");
+    size_t longest = kind->takes_arguments ? MAX_VIEW_ARGUMENT : LFS_MAX_COMPONENT;
+    if (strlen(name) > longest)
+        return lfs_fail(err, ENAMETOOLONG, "a name here has at most %zu bytes", longest);
     int result = kind->lookup(out, &ref, name, err);
     if (result == -ENOENT && ref.node == call->vfs->root && strcmp(name, LFS_CONTROL_NAME) == 0)
         return lfs_node_enter(out, ref.vfs, lfs_control_node_new(ref.node), 0, err);

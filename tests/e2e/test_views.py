@@ -84,6 +84,15 @@ def test_a_filter_shows_its_rows_under_the_names_of_the_whole_table(photos):
         assert not (view / absent).exists()
 
 
+@pytest.mark.parametrize("top", ["latest", "staging"])
+def test_a_filter_or_a_list_of_rows_may_be_longer_than_a_name(photos, top):
+    _, mount = photos
+    assert os.listdir(mount / top / ".where" / "n = 1".ljust(1024) / "image/d1") == ["001.jpg"]
+    assert os.listdir(mount / top / ".rows" / ",".join("1" * 512) / "image") == ["0_001.jpg"]
+    with raises_errno(errno.ENAMETOOLONG):
+        os.listdir(mount / top / ".where" / "n = 1".ljust(1025))
+
+
 def test_an_order_shows_in_names_listings_and_rows(photos):
     dataset, mount = photos
     view = mount / "latest/.rows/17,4,9,5,17,3"

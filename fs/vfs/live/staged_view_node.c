@@ -209,8 +209,11 @@ const char *lfs_staged_view_path(const lfs_node *node)
     return node->kind == &directory_kind ? ((const view_node *)node)->path : NULL;
 }
 
-static const lfs_node_kind arguments_kind = {
-    .clear = view_clear, .stat = lfs_node_fixed_stat, .lookup = arguments_lookup, .list = arguments_list};
+static const lfs_node_kind arguments_kind = {.takes_arguments = true,
+                                             .clear = view_clear,
+                                             .stat = lfs_node_fixed_stat,
+                                             .lookup = arguments_lookup,
+                                             .list = arguments_list};
 static const lfs_node_kind top_kind = {
     .clear = view_clear, .stat = lfs_node_fixed_stat, .lookup = top_lookup, .list = layouts_list};
 static const lfs_node_kind columns_kind = {

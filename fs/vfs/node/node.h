@@ -28,6 +28,7 @@ typedef struct lfs_node_kind {
     bool is_immutable;     /* so the kernel may keep its listing, and the names that it lacks, for ever */
     bool lists_when_read;  /* and not when it is opened, which is often only to sync it or to start from it */
     bool write_is_command; /* the first write to an open file acts, and must meet no cache on its way */
+    bool takes_arguments;  /* its names are filters and the like, which may be longer than a file's */
     const char *label;     /* for the log, if its nodes have no names or its writes are commands */
     /* For a layout's directory (id.h): the kind of its rows' files, and a new reference to the node of a derived id. */
     const struct lfs_node_kind *rows;

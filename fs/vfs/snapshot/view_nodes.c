@@ -52,6 +52,7 @@ static int arguments_list(lfs_cursor **out, const lfs_node_ref *ref, lfs_error *
 }
 
 static const lfs_node_kind arguments_kind = {.is_immutable = true,
+                                             .takes_arguments = true,
                                              .clear = lfs_version_node_clear,
                                              .stat = lfs_node_fixed_stat,
                                              .lookup = arguments_lookup,
