@@ -109,3 +109,9 @@ def test_a_restored_file_gets_its_values_back_with_no_mount(lancefs, disk):
     assert restored["kind"] == table["label"] and restored["vector"].to_pylist() == table["vector"].to_pylist()
     assert restored["tags"].to_pylist() == [["x"], ["y"], ["z"]]
     assert os.getxattr(lancefs.mount(disk.uri()) / "latest/files/a", "user.kind") == b"cat"
+
+
+def test_a_text_is_not_said_to_be_missing(lancefs, disk):
+    disk.write(pa.table({"id": ["a"], "text": ["old"]}))
+    for path in ("text/a.txt", ".columns/text", ".samples/a.txt"):
+        assert f"copy '{path}' from version 1" in lancefs.run("restore", disk.uri(), "1", path, status=1).stderr

@@ -196,6 +196,12 @@ static int restore_all(restoring_path *work, const char *path, const lfs_entry *
     return 0;
 }
 
+static bool shows_values(const lfs_tree *tree, const char *directory)
+{
+    return lfs_tree_listed_layout(tree, directory) || strcmp(directory, ".columns") == 0 ||
+           strcmp(directory, ".samples") == 0;
+}
+
 int lfs_restore_path(json_t **out, lfs_stage *stage, const lfs_stage_host *host, const lfs_tree *from, const char *path,
                      lfs_error *err)
 {
@@ -206,6 +212,11 @@ int lfs_restore_path(json_t **out, lfs_stage *stage, const lfs_stage_host *host,
     LFS_AUTO(restoring_path) work = {.job = {.stage = stage, .host = host, .from = lfs_tree_layout(from, column)}};
     lfs_restoring *job = &work.job;
     lfs_entry entry = {.kind = LFS_ENTRY_NONE};
+    if (!job->from && shows_values(from, column))
+        return lfs_fail(err, EINVAL,
+                        "only file columns can be restored by path; copy '%s' from version %" PRIu64
+                        " into staging/ instead",
+                        path, from->snapshot->version.number);
     if (job->from && lfs_path_is_clean(path))
         LFS_TRY(lfs_layout_lookup(&entry, job->from, below, err));
     if (entry.kind == LFS_ENTRY_NONE)
