@@ -209,6 +209,10 @@ void lfs_add_change(lfs_buf *out, lfs_span from, lfs_span to)
     }
     lfs_buf_printf(out, "%s%s\n", from.ptr ? "" : ", which was null", to.ptr ? "" : ", which is null now");
     LFS_AUTOFREE lines before = split_lines(from), after = split_lines(to);
+    /* Beside a null, the newline that ends a text is no change of its own. */
+    lines *only = !from.ptr ? &after : !to.ptr ? &before : NULL;
+    if (only && only->count && !only->items[only->count - 1].len)
+        only->count--;
     const lines sides[2] = {before, after};
     size_t shorter = LFS_MIN(before.count, after.count), head = 0, tail = 0;
     while (head < shorter && same_line(sides, head, head))

@@ -209,7 +209,7 @@ def test_a_long_text_shows_the_lines_that_differ_and_its_json_all_of_it(lancefs,
     words, poem = "The same words. " * 40, [f"line {number}" for number in range(1, 1001)]
     edited = [*poem[:4], "new", *poem[4:899], "line 900 ", *poem[901:]]
     before = [f"{words}before{words}", "\n".join(poem), "end\n", None]
-    after = [f"{words}afterwards{words}", "\n".join(edited), "end", "one\ntwo"]
+    after = [f"{words}afterwards{words}", "\n".join(edited), "end", "one\ntwo\n"]
     lines, values = value_lines(lancefs, disk, before, after)
     assert lines == [
         "a: value",
