@@ -75,6 +75,9 @@ def test_a_clone_runs_the_demo_installs_and_does_the_main_job(tmp_path):
     run("bash", "-euc", MAIN_JOB.format(mount="lancefs mount"), cwd=elsewhere, env=installed)
     check_main_job(elsewhere / "photos.lance")
     assert run(prefix / "sbin/mount.lancefs", "--version") == run(prefix / "bin/lancefs", "--version")
+    user = {"HOME": elsewhere, "XDG_DATA_HOME": prefix / "share"}
+    searched = run("systemd-analyze", "--user", "unit-paths", env=user).split()
+    assert any(f"{prefix}/bin/" in unit.read_text() for place in searched for unit in Path(place).glob("lancefs@*"))
     hidden.rename(checkout)
     assert '"First import"' in demo(checkout, elsewhere / "photos.lance", "-o", "ro", environment=environment)
     shutil.rmtree(checkout)
