@@ -100,7 +100,7 @@ static void offer_values(line *so_far, lfs_span kind)
     else if (strcmp(name, "TARGET") == 0 || strcmp(name, "SOURCE") == 0 || strcmp(name, "DIR") == 0 ||
              strcmp(name, "DESTINATION") == 0)
         puts(":directories");
-    else if (lfs_after_prefix(name, "FILE") || lfs_after_prefix(name, "PATH"))
+    else if (lfs_after_prefix(name, "FILE") || lfs_after_prefix(name, "PATH") || strcmp(name, "DIR|FILE") == 0)
         puts(":files");
     else if (strchr(name, '|'))
         offer_words(so_far, name);
@@ -172,8 +172,11 @@ int lfs_complete(size_t count, char **words)
 {
     const lfs_command *command = count > 1 ? lfs_command_named(words[0]) : NULL;
     LFS_AUTO(line) so_far = {.arguments.command = command, .typed = count ? words[count - 1] : ""};
-    if (count < 2 || (count == 2 && strcmp(words[0], "help") == 0))
+    bool is_topic = count == 2 && strcmp(words[0], "help") == 0;
+    if (count < 2 || is_topic)
         offer_commands(&so_far);
+    if (is_topic)
+        offer(&so_far, "views", "The directories that filter and search");
     if (!command)
         return 0;
     const lfs_flag *flag = read_words(&so_far, count - 2, words + 1);

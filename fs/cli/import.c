@@ -84,15 +84,14 @@ static int run_import(const lfs_arguments *arguments, lfs_error *err)
 
 static const lfs_command command = {
     .name = "import",
-    .operands = "DIR TARGET [-m MESSAGE]",
+    .operands = "DIR|FILE TARGET [-m MESSAGE]",
     .fewest = 2,
     .most = 2,
     .summary = "Copy files, or samples with their values, into a table as one commit",
-    .details =
-        "A name that exists keeps its row, what has not changed is not written, and nothing is removed.\n"
-        "With --samples, DIR may also be a tar file, - for a tar on standard input, or a directory of tar files.\n"
-        "Values come from STEM.json, metadata.jsonl or metadata.csv, and a missing dataset or column is made.\n"
-        "Staged work is neither used nor touched.",
+    .details = "A name that exists keeps its row, what has not changed is not written, and nothing is removed.\n"
+               "With --samples, it also takes a tar FILE, - for a tar on standard input, or a directory of tar files.\n"
+               "Values come from STEM.json, metadata.jsonl or metadata.csv, and a missing dataset or column is made.\n"
+               "Staged work is neither used nor touched.",
     .flags = {LFS_FLAG_MESSAGE,
               {.name = "samples", .help = "one row for each stem, and one column for each extension"},
               {.name = "folders", .value = "COLUMN", .help = "the same, with each file's first directory in COLUMN"},

@@ -28,17 +28,21 @@ static void print_help(FILE *stream)
 
 static void print_views(void)
 {
-    printf("A view is a directory of some rows. These are unlisted, in every snapshot, and in each other:\n\n");
+    printf("A view is a directory of some rows. These are unlisted, in every snapshot, in staging/, and in each "
+           "other:\n\n");
     for (size_t i = 0; lfs_view_kind_at(i); i++) {
         const lfs_view_kind *kind = lfs_view_kind_at(i);
         LFS_AUTOFREE char *path = lfs_path_join(kind->name, kind->usage);
         printf("  %-19s %s\n", path, kind->help);
     }
     printf("\nEach holds what a snapshot does, with .columns, .samples, .rowid and .rows.jsonl.\n"
-           "Where a view has an order, each name starts with its rank. `status` explains an \"Invalid argument\".\n\n"
+           "Where a view has an order, each name starts with its rank. `status` explains an \"Invalid argument\".\n"
+           "In staging/, writing, rm and setfattr act on the rows, and moving a file under .by sets the column.\n"
+           "The last commit's values decide which rows a view has there, and it has no .rowid or .rows.jsonl.\n\n"
            "  ls \"mnt/latest/.where/score < 0.2 AND split = 'train'/image\"\n"
            "  ls mnt/latest/.near/vector/17/.first/20/image\n"
-           "  ls mnt/latest/.shuffle/42/.shard/0-of-8/.by/label/image\n");
+           "  ls mnt/latest/.shuffle/42/.shard/0-of-8/.by/label/image\n"
+           "  mv mnt/staging/.by/label/image/_none/a.jpg mnt/staging/.by/label/image/cat/\n");
 }
 
 /* A closed one would be taken by the next file that is opened, which would then be printed to. */

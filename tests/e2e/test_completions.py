@@ -25,6 +25,8 @@ CASES = {
     "lancefs tag file://$PWD/data.lance rel": "lancefs tag file://$PWD/data.lance release-1",
     "lancefs merge data.lance ex": "lancefs merge data.lance experiment",
     "lancefs diff data.lance main rel": "lancefs diff data.lance main release-1",
+    "lancefs help vi": "lancefs help views",
+    "lancefs import not": "lancefs import notes.txt",
     "lancefs column ren": "lancefs column rename",
     "lancefs discard data.lance not": "lancefs discard data.lance notes.txt",
 }

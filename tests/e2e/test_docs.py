@@ -75,6 +75,20 @@ def test_the_reference_has_the_commands_flags_and_options_of_the_help(machine):
     assert set(table_under("Mount options")) == mount_options(program)
 
 
+def test_the_manual_page_has_them_too(machine, tmp_path):
+    program = machine()
+    source, page = ROOT / "mount-helpers/man", tmp_path / "lancefs.1"
+    subprocess.run(["sh", source / "make-manual", program.path, source / "lancefs.1.in", page], check=True)
+    text = re.sub(".\b", "", subprocess.check_output(["mandoc", "-T", "ascii", page], text=True))
+    sections = dict(re.findall(r"^   lancefs (\w+)(.*?)(?=^ {0,3}\S)", text, re.MULTILINE | re.DOTALL))
+    assert list(sections) == [*command_names(program), "help"]
+    for name in command_names(program):
+        assert flags_of(program, name) <= set(re.findall(r"--[a-z-]+", sections[name])), name
+    assert mount_options(program) <= set(re.findall(r"^ +(\w+)", sections["mount"], re.MULTILINE))
+    views = set(re.findall(r"^\| `(\.\w+)/", (ROOT / "docs/views.md").read_text(), re.MULTILINE))
+    assert views and views == set(re.findall(r"^ +(\.\w+)/", sections["help"], re.MULTILINE))
+
+
 def keys_in(value):
     if isinstance(value, dict):
         return set(value).union(*map(keys_in, value.values()))
