@@ -5,7 +5,8 @@
 
 #define LFS_MAX_VALUE_BYTES ((uint64_t)1 << 50)
 
-/* A cell of a leaf that holds bytes. Under a list, `item` counts the leaf's slots within the row. */
+/* A cell of a leaf that holds bytes or, on a server, strings. Under a list, `item` counts the leaf's slots within the
+ * row. */
 typedef struct {
     const lfs_snapshot *snapshot;
     const lfs_field *leaf;
@@ -27,6 +28,7 @@ typedef struct {
     lfs_location object;
     uint64_t position, stored_size;
     bool is_external;
+    bool is_generated; /* it is no value of a file column */
     uint64_t identity; /* equal for the same stored cell, in any version or branch */
     bool is_observed;  /* by the source's observer, which knows it by these: */
     uint64_t column, row;
@@ -45,10 +47,14 @@ typedef struct {
 } lfs_stored_range;
 
 /* These give ENOENT for a null. Where a size must be fetched, the value's first bytes come with it, unless `size_only`
- * says that they will not be read. */
+ * says that they will not be read. Where the source has an observer, that says so instead. */
 int lfs_blob_size(uint64_t *out, const lfs_blob_address *address, bool size_only, lfs_error *err);
+/* For the observer, which does not hear of it. */
+int lfs_blob_learn_size(const lfs_blob_address *address, lfs_error *err);
 /* All that reading the value would fetch; empty if finding that out has fetched it. */
 int lfs_blob_stored_range(lfs_stored_range *out, const lfs_blob_address *address, lfs_error *err);
+/* Whether learning its size fetches all of that. */
+int lfs_blob_is_measured_whole(bool *out, const lfs_blob_address *address, lfs_error *err);
 int lfs_blob_open(lfs_blob **out, const lfs_blob_address *address, lfs_error *err);
 /* Takes a reference to `holder`. */
 lfs_blob *lfs_blob_in_memory(const lfs_snapshot *snapshot, lfs_span bytes, const void *holder, uint64_t identity);

@@ -1,4 +1,5 @@
 /* From a cell to the object and range that hold its bytes. */
+#include "engine/base/cancel.h"
 #include "engine/base/text.h"
 #include "engine/blob/observer.h"
 #include "engine/blob/sizes.h"
@@ -70,10 +71,17 @@ static int measure(uint64_t *out, const lfs_cell *cell, const lfs_blob_address *
     return 0;
 }
 
+int lfs_blob_learn_size(const lfs_blob_address *address, lfs_error *err)
+{
+    LFS_AUTO(lfs_cell) cell = {0};
+    LFS_TRY(find_cell(&cell, address, err));
+    return measure(&(uint64_t){0}, &cell, address, true, err);
+}
+
 int lfs_blob_size(uint64_t *out, const lfs_blob_address *address, bool size_only, lfs_error *err)
 {
     lfs_blob_observer *observer = address->snapshot->dataset->source->observer;
-    if (observer && !size_only)
+    if (observer && !lfs_cancel_current().is_impatient)
         size_only = observer->before_size(observer, address);
     LFS_AUTO(lfs_cell) cell = {0};
     LFS_TRY(find_cell(&cell, address, err));
@@ -99,6 +107,14 @@ int lfs_blob_stored_range(lfs_stored_range *out, const lfs_blob_address *address
     return 0;
 }
 
+int lfs_blob_is_measured_whole(bool *out, const lfs_blob_address *address, lfs_error *err)
+{
+    LFS_AUTO(lfs_cell) cell = {0};
+    LFS_TRY(find_cell(&cell, address, err));
+    *out = lfs_extent_is_measured_whole(&cell.array.extents[cell.slot]);
+    return 0;
+}
+
 static void blob_clear(void *object)
 {
     lfs_blob *blob = object;
@@ -114,6 +130,7 @@ lfs_blob *lfs_blob_in_memory(const lfs_snapshot *snapshot, lfs_span bytes, const
     *blob = (lfs_blob){.size = bytes.len,
                        .form = LFS_BLOB_MEMORY,
                        .object = {.store = snapshot->root.store},
+                       .is_generated = true,
                        .identity = identity,
                        .dataset = snapshot->dataset,
                        .memory = bytes.ptr,
@@ -131,6 +148,7 @@ int lfs_blob_open(lfs_blob **out, const lfs_blob_address *address, lfs_error *er
     LFS_AUTOUNREF lfs_blob *blob = lfs_shared_new(sizeof *blob, blob_clear);
     *blob = (lfs_blob){.position = extent->kind == LFS_EXTENT_DEDICATED ? 0 : extent->position,
                        .is_external = extent->kind == LFS_EXTENT_EXTERNAL,
+                       .is_generated = !lfs_field_holds_bytes(address->leaf),
                        .identity = lfs_blob_identity(address),
                        .is_observed = is_observed,
                        .column = lfs_blob_column(address),
@@ -141,12 +159,12 @@ int lfs_blob_open(lfs_blob **out, const lfs_blob_address *address, lfs_error *er
     LFS_TRY(measure(&blob->size, &cell, address, false, err));
     LFS_TRY(locate_object(&blob->object, address, &cell, err));
     blob->stored_size = blob->size;
-    bool is_zstd = extent->kind == LFS_EXTENT_ZSTD;
-    if (extent->kind == LFS_EXTENT_ENCODED || (is_zstd && lfs_size_is_of_bare_frame(&cell))) {
+    if (extent->kind == LFS_EXTENT_ENCODED || (!lfs_extent_states_size(extent) && lfs_size_took_decoding(&cell))) {
         blob->form = LFS_BLOB_ENCODED;
+        blob->stored_size = extent->size;
         blob->address = *address;
         lfs_ref(address->snapshot);
-    } else if (is_zstd) {
+    } else if (extent->kind == LFS_EXTENT_ZSTD) {
         blob->form = LFS_BLOB_ZSTD;
         blob->position += LFS_SIZE_PREFIX;
         blob->stored_size = extent->size - LFS_MIN(extent->size, LFS_SIZE_PREFIX);

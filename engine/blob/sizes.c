@@ -11,8 +11,8 @@ enum {
     NOTES_PER_SAVE = 256
 };
 
-/* A note is the value's size plus one; this bit marks a frame that has no size before it. */
-#define BARE_FRAME ((uint64_t)1 << 63)
+/* A note is the value's size plus one; this bit marks one that had to be decoded. */
+#define DECODED ((uint64_t)1 << 63)
 
 /* A shared object that stands between a block's notes and the disk cache. */
 typedef struct {
@@ -63,9 +63,9 @@ static int read_prefix(uint64_t *out, const lfs_extent *extent, const lfs_locati
 {
     lfs_store *store = object->store;
     lfs_range prefix = {.offset = extent->position, .length = LFS_MIN(extent->size, LFS_SIZE_PREFIX), .out = out};
-    if (size_only && extent->size >= SMALLEST_SKIPPED)
+    if (size_only && !lfs_extent_is_measured_whole(extent))
         return lfs_store_peek(store, object->key, prefix, err);
-    if (size_only || !store->traits.has_block_cache)
+    if (!store->traits.has_block_cache)
         return lfs_store_read_alone(store, object->key, prefix, err);
 
     /* The same request brings what the first read will want. */
@@ -77,8 +77,8 @@ static int read_prefix(uint64_t *out, const lfs_extent *extent, const lfs_locati
     return 0;
 }
 
-static int learn_frame_size(const lfs_cell *cell, const lfs_blob_address *address, const lfs_location *object,
-                            bool size_only, lfs_error *err)
+static int learn_compressed_size(const lfs_cell *cell, const lfs_blob_address *address, const lfs_location *object,
+                                 bool size_only, lfs_error *err)
 {
     _Atomic uint64_t *note = &cell->block->notes[cell->slot];
     /* The block of a list is not cached, so it would be loaded and saved for each item. */
@@ -87,11 +87,14 @@ static int learn_frame_size(const lfs_cell *cell, const lfs_blob_address *addres
     if (*note)
         return 0;
     uint64_t prefix = 0;
-    LFS_TRY(read_prefix(&prefix, &cell->array.extents[cell->slot], object, size_only && is_kept, err));
-    if ((uint32_t)prefix == ZSTD_MAGICNUMBER) {
+    const lfs_extent *extent = &cell->array.extents[cell->slot];
+    if (extent->kind == LFS_EXTENT_ZSTD)
+        LFS_TRY(read_prefix(&prefix, extent, object, size_only && is_kept, err));
+    /* Old files have frames with no size before them. */
+    if (extent->kind == LFS_EXTENT_COMPRESSED || (uint32_t)prefix == ZSTD_MAGICNUMBER) {
         LFS_AUTOUNREF lfs_buf *value = NULL;
         LFS_TRY(lfs_blob_decode_value(&value, address, err));
-        *note = (value->len + 1) | BARE_FRAME;
+        *note = (value->len + 1) | DECODED;
     } else {
         *note = LFS_MIN(prefix, LFS_MAX_VALUE_BYTES + 1) + 1;
     }
@@ -102,15 +105,23 @@ static int learn_frame_size(const lfs_cell *cell, const lfs_blob_address *addres
 
 bool lfs_extent_states_size(const lfs_extent *extent)
 {
-    return extent->kind != LFS_EXTENT_ZSTD && (extent->kind != LFS_EXTENT_EXTERNAL || extent->size);
+    if (extent->kind == LFS_EXTENT_EXTERNAL)
+        return extent->size;
+    return extent->kind != LFS_EXTENT_ZSTD && extent->kind != LFS_EXTENT_COMPRESSED;
+}
+
+bool lfs_extent_is_measured_whole(const lfs_extent *extent)
+{
+    return extent->kind == LFS_EXTENT_COMPRESSED ||
+           (extent->kind == LFS_EXTENT_ZSTD && extent->size < SMALLEST_SKIPPED);
 }
 
 int lfs_size_learn(const lfs_cell *cell, const lfs_blob_address *address, const lfs_location *object, bool size_only,
                    lfs_error *err)
 {
     assert(cell->block->notes);
-    if (cell->array.extents[cell->slot].kind == LFS_EXTENT_ZSTD)
-        return learn_frame_size(cell, address, object, size_only, err);
+    if (cell->array.extents[cell->slot].kind != LFS_EXTENT_EXTERNAL)
+        return learn_compressed_size(cell, address, object, size_only, err);
     lfs_object_info info;
     LFS_TRY(lfs_store_stat_immutable(&info, object->store, object->key, err));
     cell->block->notes[cell->slot] = info.size + 1;
@@ -120,11 +131,11 @@ int lfs_size_learn(const lfs_cell *cell, const lfs_blob_address *address, const 
 bool lfs_size_recall(uint64_t *out, const lfs_cell *cell)
 {
     uint64_t note = cell->block->notes[cell->slot];
-    *out = (note & ~BARE_FRAME) - 1;
+    *out = (note & ~DECODED) - 1;
     return note != 0;
 }
 
-bool lfs_size_is_of_bare_frame(const lfs_cell *cell)
+bool lfs_size_took_decoding(const lfs_cell *cell)
 {
-    return cell->block->notes[cell->slot] & BARE_FRAME;
+    return cell->block->notes[cell->slot] & DECODED;
 }

@@ -5,6 +5,7 @@
 enum {
     MOST_LISTED = 1 << 18,
     REMEMBERED_FILES = 64,
+    MOST_ENDS_REACHED = 8,
 
     FILES_TO_START = 3, /* two neighbours may be chance */
     MOST_DISTRUST = 61,
@@ -298,6 +299,9 @@ void lfs_policy_note_read(lfs_row_guess *out, lfs_prefetch_policy *policy, const
     if (read->offset == 0) {
         /* This file is counted afterwards, since how much of it will be read is not known yet. */
         place at = place_of(policy, read->row);
+        bool is_trusted = policy->ends_reached || read->stored_size <= SMALLEST_WINDOW;
+        out->is_read_whole = read->length < read->size && is_trusted && reads_whole_files(policy);
+        policy->ends_reached -= policy->ends_reached > 0;
         bool was_guessed = follow(out, policy, at, read->row);
         if (policy->fill_next < fill_end(policy))
             advance_fill(out, policy);
@@ -306,6 +310,8 @@ void lfs_policy_note_read(lfs_row_guess *out, lfs_prefetch_policy *policy, const
         count_file(policy, read);
     }
     policy->read_bytes += read->length;
+    if (read->offset + read->length == read->size)
+        policy->ends_reached = LFS_MIN(policy->ends_reached + 2, MOST_ENDS_REACHED);
 }
 
 bool lfs_policy_note_size(lfs_prefetch_policy *policy)

@@ -14,6 +14,8 @@
  *   listed rows, so does the fill.
  *   Reading in an order that jumps about the table, such as class by class, earns a fill too.
  * - Sizes only, as `ls -l` does. Once several sizes have been asked for with no read between, each one earns 32 more.
+ *
+ * In any order, a file that is begun will be read to its end if the last ones were.
  */
 #pragma once
 
@@ -51,6 +53,7 @@ typedef struct {
 
     /* Of the files that were read lately. */
     uint64_t files, file_bytes, stored_bytes, read_bytes;
+    unsigned ends_reached; /* grows as files are read to the end, and shrinks as they are begun */
 
     lfs_row_stream streams[8];
     uint64_t clock;
@@ -73,6 +76,7 @@ typedef struct {
 
 /* Starts from {0}. */
 typedef struct {
+    bool is_read_whole;    /* the file in hand, which has only been begun */
     lfs_row_numbers soon;  /* in the order that they will be read */
     uint64_t head_bytes;   /* how much of each of those to fetch, at most */
     lfs_row_numbers later; /* to be fetched in long ranges */

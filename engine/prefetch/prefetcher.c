@@ -274,10 +274,8 @@ static void enqueue_rows(lfs_prefetcher *prefetcher, size_t queue, task model, c
     }
 }
 
-static void before_read(lfs_blob_observer *observer, const lfs_blob *blob, lfs_range range)
+static void note_read(lfs_row_guess *guess, lfs_prefetcher *prefetcher, const lfs_blob *blob, lfs_range range)
 {
-    lfs_prefetcher *prefetcher = (lfs_prefetcher *)observer;
-    LFS_AUTO(lfs_row_guess) guess = {0};
     lfs_row_read read = {.row = blob->row,
                          .offset = range.offset,
                          .length = range.length,
@@ -287,15 +285,29 @@ static void before_read(lfs_blob_observer *observer, const lfs_blob *blob, lfs_r
     watched_column *column = find_column(prefetcher, blob->column);
     if (!column)
         return;
-    lfs_policy_note_read(&guess, &column->policy, &read);
+    lfs_policy_note_read(guess, &column->policy, &read);
     if (prefetcher->source->options.store.never_guesses)
         return;
     enqueue_rows(prefetcher, SOON_ROWS,
-                 (task){.column = column, .goal = LFS_PREFETCH_SOON, .head_bytes = guess.head_bytes}, &guess.soon);
+                 (task){.column = column, .goal = LFS_PREFETCH_SOON, .head_bytes = guess->head_bytes}, &guess->soon);
     enqueue_rows(prefetcher, LATER_ROWS,
                  (task){.column = column, .goal = LFS_PREFETCH_LATER, .head_bytes = prefetcher->limits.cache_bytes},
-                 &guess.later);
+                 &guess->later);
     wake_worker(prefetcher);
+}
+
+static void before_read(lfs_blob_observer *observer, const lfs_blob *blob, lfs_range range)
+{
+    lfs_prefetcher *prefetcher = (lfs_prefetcher *)observer;
+    LFS_AUTO(lfs_row_guess) guess = {0};
+    note_read(&guess, prefetcher, blob, range);
+    if (!guess.is_read_whole || blob->form == LFS_BLOB_ENCODED || prefetcher->source->options.store.never_guesses)
+        return;
+    /* The store reads ahead for what is left of a longer one. */
+    lfs_prefetch_request whole = {.offset = blob->position,
+                                  .length = LFS_MIN(blob->stored_size, prefetcher->limits.window_bytes / 2),
+                                  .goal = LFS_PREFETCH_NOW};
+    lfs_store_prefetch(blob->object.store, blob->object.key, whole, &(lfs_error){0});
 }
 
 static bool before_open(lfs_blob_observer *observer, const lfs_blob_address *address)
@@ -309,7 +321,7 @@ static int learn_size(const watched_column *column, uint64_t row, lfs_error *err
 {
     lfs_blob_address address = address_in(column, row);
     LFS_TRY(check_live(&address, err));
-    return lfs_blob_size(&(uint64_t){0}, &address, true, err);
+    return lfs_blob_learn_size(&address, err);
 }
 
 static bool size_needs_request(const watched_column *column, uint64_t row)
@@ -333,6 +345,26 @@ static int learn_one_size(size_t index, void *context, lfs_error *err)
     return result == -ENOENT ? 0 : result;
 }
 
+/* Values that must be fetched for their sizes can share requests. */
+static void fetch_those_measured_whole(const wanted_sizes *wanted)
+{
+    lfs_error ignored;
+    LFS_AUTO(lfs_ranges) ranges = {0};
+    LFS_EACH (row, &wanted->rows) {
+        lfs_blob_address address = address_in(wanted->column, *row);
+        lfs_stored_range range;
+        bool is_whole = true;
+        if (lfs_blob_is_measured_whole(&is_whole, &address, &ignored) == 0 && is_whole &&
+            lfs_blob_stored_range(&range, &address, &ignored) == 0)
+            lfs_ranges_add(&ranges, range);
+        if (!is_whole)
+            break;
+    }
+    lfs_ranges_coalesce(&ranges);
+    lfs_ranges_split(&ranges);
+    lfs_ranges_fetch(&ranges, LFS_PREFETCH_LATER, NULL, &ignored);
+}
+
 /* The caller waits, since it needs the first and will soon need the rest. */
 static void learn_sizes_from(lfs_prefetcher *prefetcher, watched_column *column, uint64_t row)
 {
@@ -344,6 +376,7 @@ static void learn_sizes_from(lfs_prefetcher *prefetcher, watched_column *column,
     LFS_EACH (candidate, &candidates)
         if (wanted.rows.count < earned && size_needs_request(column, *candidate))
             LFS_PUSH(&wanted.rows, *candidate);
+    fetch_those_measured_whole(&wanted);
     size_t threads = lfs_store_threads(prefetcher->source->store, LFS_WAITING);
     lfs_parallel(wanted.rows.count, threads, learn_one_size, &wanted, &(lfs_error){0});
     lfs_free(wanted.rows.items);

@@ -79,19 +79,20 @@ int lfs_range_prefetch(const lfs_stored_range *range, lfs_prefetch_goal goal, lf
 
 typedef struct {
     const lfs_ranges *ranges;
+    lfs_prefetch_goal goal;
     lfs_progress *progress;
-} keeping;
+} fetching;
 
-static int keep_range(size_t index, void *context, lfs_error *err)
+static int fetch_range(size_t index, void *context, lfs_error *err)
 {
-    const keeping *all = context;
+    const fetching *all = context;
     const lfs_stored_range *range = &all->ranges->items[index];
-    LFS_TRY(lfs_range_prefetch(range, LFS_PREFETCH_KEEP, err));
+    LFS_TRY(lfs_range_prefetch(range, all->goal, err));
     lfs_progress_add(all->progress, 0, range->end - range->start);
     return 0;
 }
 
-int lfs_ranges_keep(const lfs_ranges *ranges, lfs_progress *progress, lfs_error *err)
+int lfs_ranges_fetch(const lfs_ranges *ranges, lfs_prefetch_goal goal, lfs_progress *progress, lfs_error *err)
 {
     if (!ranges->count)
         return 0;
@@ -101,8 +102,9 @@ int lfs_ranges_keep(const lfs_ranges *ranges, lfs_progress *progress, lfs_error 
         bytes += range->end - range->start;
     size_t threads = lfs_store_threads(ranges->items[0].object.store, LFS_WAITING);
     threads = LFS_MIN(threads, BYTES_UNDER_WAY / LFS_MAX(bytes / ranges->count, 1));
-    LFS_TRY(lfs_parallel(ranges->count, threads, keep_range, &(keeping){.ranges = ranges, .progress = progress}, err));
-    LFS_EACH (range, ranges)
-        LFS_TRY(lfs_store_await_prefetched(range->object.store, err));
+    fetching all = {.ranges = ranges, .goal = goal, .progress = progress};
+    LFS_TRY(lfs_parallel(ranges->count, threads, fetch_range, &all, err));
+    for (size_t i = 0; goal == LFS_PREFETCH_KEEP && i < ranges->count; i++)
+        LFS_TRY(lfs_store_await_prefetched(ranges->items[i].object.store, err));
     return 0;
 }

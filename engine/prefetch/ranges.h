@@ -20,5 +20,5 @@ uint64_t lfs_ranges_coalesce(lfs_ranges *ranges);
 /* Cuts them into requests. */
 void lfs_ranges_split(lfs_ranges *ranges);
 int lfs_range_prefetch(const lfs_stored_range *range, lfs_prefetch_goal goal, lfs_error *err);
-/* After splitting. Fetches them all in parallel, and fails unless the disk cache has taken them. */
-int lfs_ranges_keep(const lfs_ranges *ranges, lfs_progress *progress, lfs_error *err);
+/* After splitting. Fetches them all in parallel. LFS_PREFETCH_KEEP fails unless the disk cache has taken them. */
+int lfs_ranges_fetch(const lfs_ranges *ranges, lfs_prefetch_goal goal, lfs_progress *progress, lfs_error *err);

@@ -176,7 +176,7 @@ static int copy_up(lfs_change *change, lfs_inode *inode, uint64_t length, lfs_er
 int lfs_change_keep_bytes(lfs_change *change, lfs_inode *inode, lfs_error *err)
 {
     const lfs_inode_bytes *bytes = &inode->bytes;
-    if (bytes->payload || !bytes->stored_length || !bytes->blob || bytes->blob->form != LFS_BLOB_MEMORY)
+    if (bytes->payload || !bytes->stored_length || !bytes->blob || !bytes->blob->is_generated)
         return 0;
     return copy_up(change, inode, inode->stat.size, err);
 }

@@ -262,6 +262,7 @@ struct lfs_stage_listing {
     const lfs_layout *layout;
     lfs_inode *directory; /* pinned by whoever lists it */
     lfs_listing *stored;
+    lfs_entry entry; /* of the last of those */
     lfs_strings ours;
     lfs_map is_ours;
     size_t next;
@@ -358,15 +359,25 @@ static bool is_left_out(lfs_stage_listing *listing, const lfs_entry *entry, cons
 
 int lfs_stage_listing_next(const char **name, lfs_stage_listing *listing, lfs_error *err)
 {
-    lfs_entry entry;
-    while (listing->stored && LFS_TRY_NEXT(lfs_listing_next(&entry, name, listing->stored, err)))
-        if (!is_left_out(listing, &entry, *name))
+    while (listing->stored && LFS_TRY_NEXT(lfs_listing_next(&listing->entry, name, listing->stored, err)))
+        if (!is_left_out(listing, &listing->entry, *name))
             return 1;
     lfs_unref(LFS_MOVE(listing->stored));
     if (listing->next == listing->ours.count)
         return 0;
     *name = listing->ours.items[listing->next++];
     return 1;
+}
+
+const lfs_layout *lfs_stage_listing_stored_file(lfs_entry *out, const lfs_stage_listing *listing)
+{
+    if (!listing->stored || listing->entry.kind != LFS_ENTRY_FILE)
+        return NULL;
+    *out = listing->entry;
+    LFS_LOCK_SCOPE(&listing->stage->lock);
+    bool is_in_doubt = lfs_head_has_moved(&listing->head, listing->stage) ||
+                       is_hidden(listing->stage, listing->layout->members[out->member].column, out);
+    return is_in_doubt ? NULL : listing->layout;
 }
 
 int lfs_existing_names(lfs_strings *out, lfs_stage *stage, const lfs_head_ref *head, lfs_inode *directory, size_t limit,

@@ -70,6 +70,8 @@ typedef struct lfs_stage_listing lfs_stage_listing;
 int lfs_stage_list(lfs_stage_listing **out, lfs_stage *stage, lfs_inode *directory, lfs_error *err);
 /* Returns 1 with a name that lasts until the next call, or 0 at the end. */
 int lfs_stage_listing_next(const char **name, lfs_stage_listing *listing, lfs_error *err);
+/* If the last name was that of a stored file which nothing has changed: its layout and entry. Otherwise NULL. */
+const lfs_layout *lfs_stage_listing_stored_file(lfs_entry *out, const lfs_stage_listing *listing);
 
 /* Makes a directory, a symlink to `target`, or a file, which is then open for writing. */
 int lfs_stage_create(lfs_inode **out, lfs_stage *stage, lfs_inode *directory, const char *name, uint32_t mode,

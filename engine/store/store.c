@@ -85,10 +85,10 @@ int lfs_store_read_ranges(lfs_store *store, const char *key, const lfs_range *ra
 
 int lfs_store_read_alone(lfs_store *store, const char *key, lfs_range range, lfs_error *err)
 {
-    if (!store->ops->read_ranges)
+    if (!store->ops->read_alone)
         return lfs_store_read(store, key, range, err);
     LFS_TRY(check_key(store, key, err));
-    return range.length ? store->ops->read_ranges(store, key, &range, 1, err) : 0;
+    return range.length ? store->ops->read_alone(store, key, range, err) : 0;
 }
 
 int lfs_store_peek(lfs_store *store, const char *key, lfs_range range, lfs_error *err)

@@ -43,6 +43,7 @@ typedef struct {
 } lfs_range;
 
 typedef enum {
+    LFS_PREFETCH_NOW,   /* for the caller, who reads it next: begun, and not waited for */
     LFS_PREFETCH_SOON,  /* for a reader that is about to come: into memory */
     LFS_PREFETCH_LATER, /* onto the disk, passing over what seems to be there */
     LFS_PREFETCH_KEEP,  /* onto the disk, for certain */
@@ -99,6 +100,7 @@ typedef struct {
     int (*get)(lfs_buf *out, lfs_object_info *info, lfs_store *store, const char *key, size_t limit, lfs_error *err);
     int (*read)(lfs_store *store, const char *key, lfs_range range, lfs_error *err);
     int (*read_ranges)(lfs_store *store, const char *key, const lfs_range *ranges, size_t count, lfs_error *err);
+    int (*read_alone)(lfs_store *store, const char *key, lfs_range range, lfs_error *err);
     int (*peek)(lfs_store *store, const char *key, lfs_range range, lfs_error *err);
     void (*save_note)(lfs_store *store, const char *key, uint64_t id, lfs_span note);
     bool (*load_note)(void *out, lfs_store *store, const char *key, uint64_t id, size_t length);
@@ -173,7 +175,8 @@ int lfs_store_stat_immutable(lfs_object_info *out, lfs_store *store, const char 
 int lfs_store_read(lfs_store *store, const char *key, lfs_range range, lfs_error *err);
 /* A remote store merges near ranges and fetches the rest in parallel. */
 int lfs_store_read_ranges(lfs_store *store, const char *key, const lfs_range *ranges, size_t count, lfs_error *err);
-/* A read that is never taken for part of a pass through the object, so nothing is fetched ahead of it. */
+/* For one value among many. Nothing is fetched ahead of it, and if such reads are small and far apart, nothing around
+ * it either. */
 int lfs_store_read_alone(lfs_store *store, const char *key, lfs_range range, lfs_error *err);
 /* For a few bytes among many that are not wanted: unless they are cached, fetches just these, and keeps nothing. */
 int lfs_store_peek(lfs_store *store, const char *key, lfs_range range, lfs_error *err);

@@ -182,6 +182,21 @@ uint64_t lfs_fragment_column_identity(const lfs_fragment *fragment, const lfs_fi
     return lfs_hash(lfs_pb_span(file->path), lfs_hash(lfs_span_of(facts, sizeof facts), 0)) | 1;
 }
 
+int lfs_fragment_column_size(uint64_t *out, const lfs_snapshot *snapshot, const lfs_fragment *fragment,
+                             const lfs_field *leaf, lfs_error *err)
+{
+    size_t position;
+    const Pb__FragmentFile *file = find_column(&position, fragment, leaf);
+    *out = 0;
+    if (!file || position >= file->n_column_indices || file->column_indices[position] < 0)
+        return 0;
+    LFS_AUTOUNREF lfs_file *opened = NULL;
+    LFS_TRY(lfs_fragment_open_file(&opened, snapshot, file, err));
+    if (lfs_file_column_size(out, opened, (uint32_t)file->column_indices[position], err) < 0)
+        return lfs_snapshot_blame(snapshot, err);
+    return 0;
+}
+
 int lfs_fragment_read(lfs_array *out, const lfs_snapshot *snapshot, const lfs_fragment *fragment,
                       lfs_read_request request, lfs_arena *arena, lfs_error *err)
 {

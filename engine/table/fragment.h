@@ -21,6 +21,9 @@ int lfs_fragment_file_mtime(int64_t *out, const lfs_snapshot *snapshot, const lf
 const Pb__FragmentFile *lfs_fragment_file_of(const lfs_fragment *fragment, const lfs_field *leaf);
 /* Equal wherever the leaf is the same stored column, in any version or branch; 0 if it is not stored. */
 uint64_t lfs_fragment_column_identity(const lfs_fragment *fragment, const lfs_field *leaf);
+/* The bytes that the leaf takes in its data file; 0 where that is not known. */
+int lfs_fragment_column_size(uint64_t *out, const lfs_snapshot *snapshot, const lfs_fragment *fragment,
+                             const lfs_field *leaf, lfs_error *err);
 
 /* `request` needs no parts, and its rows are offsets. E2BIG asks for fewer rows at a time. */
 int lfs_fragment_read(lfs_array *out, const lfs_snapshot *snapshot, const lfs_fragment *fragment,

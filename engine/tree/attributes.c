@@ -47,7 +47,10 @@ int lfs_attribute_list(lfs_strings *out, const lfs_layout *layout, uint64_t row,
 
 static int describe_location(lfs_buf *out, const lfs_column *column, uint64_t row, uint64_t item, lfs_error *err)
 {
-    if (!column || column->form != LFS_FORM_BLOB)
+    bool is_blob = false;
+    if (column)
+        LFS_TRY(lfs_column_is_blob(&is_blob, column, row, err));
+    if (!is_blob)
         return lfs_fail(err, ENODATA, "it is generated, and is stored nowhere as it is");
     LFS_AUTOUNREF lfs_blob *blob = NULL;
     int result = lfs_column_open(&blob, column, row, item, err);

@@ -8,7 +8,8 @@
 #include "engine/tree/tree.h"
 
 enum {
-    MAX_SYMLINK = 4095
+    MAX_SYMLINK = 4095,
+    LONG_TEXT_BYTES = 256 /* from here on Lance stores each value by itself */
 };
 
 bool lfs_field_is_file(const lfs_field *field)
@@ -35,9 +36,22 @@ bool lfs_field_has_values(const lfs_field *field, const void *unused)
     return !field->child_count && !lfs_field_is_file(field);
 }
 
+int lfs_column_is_blob(bool *out, const lfs_column *column, uint64_t row, lfs_error *err)
+{
+    const lfs_snapshot *snapshot = column->tree->snapshot;
+    *out = column->form == LFS_FORM_BLOB;
+    if (column->form != LFS_FORM_TEXT || !snapshot->root.store->traits.latency)
+        return 0;
+    const lfs_fragment *fragment = lfs_snapshot_fragment_of(snapshot, row);
+    uint64_t size;
+    LFS_TRY(lfs_fragment_column_size(&size, snapshot, fragment, column->leaf, err));
+    *out = size / fragment->rows >= LONG_TEXT_BYTES;
+    return 0;
+}
+
 lfs_blob_address lfs_column_address(const lfs_column *column, uint64_t row, uint64_t item)
 {
-    assert(column->form == LFS_FORM_BLOB);
+    assert(column->form == LFS_FORM_BLOB || column->form == LFS_FORM_TEXT);
     return (lfs_blob_address){.snapshot = column->tree->snapshot, .leaf = column->leaf, .row = row, .item = item};
 }
 
@@ -52,7 +66,9 @@ int lfs_column_item_count(uint64_t *out, const lfs_column *column, uint64_t row,
 
 int lfs_column_open(lfs_blob **out, const lfs_column *column, uint64_t row, uint64_t item, lfs_error *err)
 {
-    if (column->form != LFS_FORM_BLOB)
+    bool is_blob;
+    LFS_TRY(lfs_column_is_blob(&is_blob, column, row, err));
+    if (!is_blob)
         return lfs_generated_open(out, column, row, err);
     lfs_blob_address address = lfs_column_address(column, row, item);
     return lfs_blob_open(out, &address, err);
@@ -82,17 +98,25 @@ static int data_file_mtime(int64_t *out, const lfs_column *column, uint64_t row,
     return file ? lfs_fragment_file_mtime(out, snapshot, fragment, file, err) : 0;
 }
 
+static int measure(uint64_t *out, const lfs_column *column, uint64_t row, uint64_t item, bool size_only, lfs_error *err)
+{
+    bool is_blob;
+    LFS_TRY(lfs_column_is_blob(&is_blob, column, row, err));
+    if (!is_blob)
+        return lfs_generated_size(out, column, row, err);
+    lfs_blob_address address = lfs_column_address(column, row, item);
+    return lfs_blob_size(out, &address, size_only, err);
+}
+
 int lfs_column_stat_file(lfs_stat *out, const lfs_column *column, uint64_t row, uint64_t item, bool size_only,
                          lfs_error *err)
 {
+    LFS_TRY(measure(&out->size, column, row, item, size_only, err));
     if (column->form != LFS_FORM_BLOB) {
         out->mode = S_IFREG | 0644;
-        LFS_TRY(lfs_generated_size(&out->size, column, row, err));
         return lfs_generated_mtime(&out->mtime, column, row, err);
     }
-    lfs_blob_address address = lfs_column_address(column, row, item);
     int64_t mode = 0644;
-    LFS_TRY(lfs_blob_size(&out->size, &address, size_only, err));
     LFS_TRY(read_companion(&mode, column, column->mode, row, err));
     bool is_link = S_ISLNK(mode) && out->size && out->size <= MAX_SYMLINK;
     out->mode = is_link ? S_IFLNK | 0777 : S_IFREG | (uint32_t)(mode & 01777);

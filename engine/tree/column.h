@@ -34,7 +34,10 @@ static inline bool lfs_column_is_list(const lfs_column *column)
     return column->cell != column->leaf;
 }
 
-/* Of a file column. */
+/* Whether the row's file is read by itself, from where it is stored. Besides those of a file column, that holds for
+ * long text on a server, since making it together with its neighbours would fetch far too much. */
+int lfs_column_is_blob(bool *out, const lfs_column *column, uint64_t row, lfs_error *err);
+/* Of such a file. */
 lfs_blob_address lfs_column_address(const lfs_column *column, uint64_t row, uint64_t item);
 /* How many items the row's list has, null ones included; 1 in any other column. */
 int lfs_column_item_count(uint64_t *out, const lfs_column *column, uint64_t row, lfs_error *err);

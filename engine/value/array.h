@@ -14,8 +14,9 @@ typedef enum {
     /* `size` stored bytes at `position` of the data file: the value's size as a u64, then a zstd frame. Old files have
      * the bare frame. */
     LFS_EXTENT_ZSTD = 16,
-    LFS_EXTENT_ENCODED = 17, /* of `size` bytes, which only LFS_READ_VALUES can give */
-    LFS_EXTENT_CONTENT = 18, /* not stored yet: `position` is the address of an lfs_content */
+    LFS_EXTENT_ENCODED = 17,    /* of `size` bytes, which only LFS_READ_VALUES can give */
+    LFS_EXTENT_CONTENT = 18,    /* not stored yet: `position` is the address of an lfs_content */
+    LFS_EXTENT_COMPRESSED = 19, /* `size` stored bytes at `position`, which only LFS_READ_VALUES can give or measure */
 } lfs_extent_kind;
 
 typedef struct {

@@ -184,7 +184,7 @@ static int run_prefetch(const lfs_arguments *arguments, lfs_error *err)
     lfs_meter_start(&fetching, "Fetching");
     LFS_EACH (part, &all.portions) {
         lfs_ranges_split(&(*part)->ranges);
-        LFS_TRY(lfs_ranges_keep(&(*part)->ranges, &fetching.progress, err));
+        LFS_TRY(lfs_ranges_fetch(&(*part)->ranges, LFS_PREFETCH_KEEP, &fetching.progress, err));
     }
     LFS_TRY(
         lfs_parallel(all.unlocated.count, lfs_service_traits.parallel_requests, read_first_byte, &all.unlocated, err));

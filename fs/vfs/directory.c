@@ -78,7 +78,8 @@ static void tell_prefetcher(lfs_prefetcher *prefetcher, const lfs_listed *listed
         return;
     for (size_t i = 0; i < listed->layout->member_count; i++) {
         const lfs_column *column = listed->layout->members[i].column;
-        if (column->form != LFS_FORM_BLOB)
+        bool is_blob;
+        if (lfs_column_is_blob(&is_blob, column, listed->entry.row, &(lfs_error){0}) < 0 || !is_blob)
             continue;
         lfs_blob_address address = lfs_column_address(column, listed->entry.row, 0);
         lfs_prefetcher_note_listed(prefetcher, &address);

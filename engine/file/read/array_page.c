@@ -41,14 +41,14 @@ static int flat_region(lfs_region *out, const lfs_encoding *flat, lfs_region who
 static int flat_bytes(lfs_span *out, page_decoder *page, const lfs_encoding *flat, uint64_t first, uint64_t count,
                       lfs_error *err)
 {
-    lfs_region region;
+    lfs_region buffer, region;
     if (flat->scheme == LFS_SCHEME_NONE) {
-        LFS_TRY(lfs_page_buffer(&region, page->rows, flat->buffer, err));
-        LFS_TRY(flat_region(&region, flat, region, first, count, err));
+        LFS_TRY(lfs_page_buffer(&buffer, page->rows, flat->buffer, err));
+        LFS_TRY(flat_region(&region, flat, buffer, first, count, err));
         *out = page->fetched_bytes[flat->buffer];
         if (out->ptr && memcmp(&region, &page->fetched[flat->buffer], sizeof region) == 0)
             return 0;
-        return lfs_file_fetch(out, page->rows->file, region, page->scratch, err);
+        return lfs_file_fetch_within(out, page->rows->file, region, buffer, page->scratch, err);
     }
     LFS_AUTOUNREF lfs_cached *cached = NULL;
     LFS_TRY(lfs_page_cached(&cached, page->rows, LFS_CACHED_BUFFER + flat->buffer, load_decompressed,

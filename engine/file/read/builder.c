@@ -10,6 +10,8 @@ lfs_keep lfs_builder_keeps(const lfs_field *field, lfs_read_mode mode)
         return LFS_KEEP_LISTS;
     if (lfs_field_holds_bytes(field) && (field->type != LFS_TYPE_BINARY || mode == LFS_READ_EXTENTS))
         return LFS_KEEP_EXTENTS;
+    if (mode == LFS_READ_PLACES && (field->type == LFS_TYPE_BINARY || field->type == LFS_TYPE_STRING))
+        return LFS_KEEP_EXTENTS;
     return field->width ? LFS_KEEP_FIXED : LFS_KEEP_BYTES;
 }
 

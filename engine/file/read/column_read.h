@@ -20,6 +20,7 @@ typedef struct {
     size_t target;
     /* Only the target's builder is filled, with a slot per row; from 2.1 on, per stored row. */
     bool validity_only;
+    bool places_only;
     /* How many more items each fixed list of structs awaits. */
     uint32_t pending[LFS_MAX_FIELD_DEPTH];
     /* The lists at nodes above this one may get more items. */

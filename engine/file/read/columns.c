@@ -24,17 +24,45 @@ static int load_column(const void **out, const void *context, lfs_scratch *scrat
     LFS_TRY(lfs_file_fetch_listed(&message, &pb__column__descriptor, name->file, name->file->column_table, name->index,
                                   scratch, err));
     uint64_t *starts = lfs_arena_alloc(&scratch->arena, message->n_pages + 1, sizeof *starts);
+    uint64_t size = 0;
     for (size_t i = 0; i < message->n_pages; i++) {
         if (check_buffers(name->file, message->pages[i], err) < 0)
             return lfs_error_wrap(err, "page %zu", i);
         if (message->pages[i]->rows > INT64_MAX - starts[i])
             return lfs_fail(err, EIO, "page %zu claims %" PRIu64 " rows", i, message->pages[i]->rows);
         starts[i + 1] = starts[i] + message->pages[i]->rows;
+        for (size_t buffer = 0; buffer < message->pages[i]->n_buffer_sizes; buffer++)
+            size += message->pages[i]->buffer_sizes[buffer];
     }
     lfs_column_pages *column = lfs_arena_alloc(&scratch->arena, 1, sizeof *column);
-    *column = (lfs_column_pages){
-        .index = name->index, .pages = message->pages, .page_count = message->n_pages, .page_starts = starts};
+    *column = (lfs_column_pages){.index = name->index,
+                                 .pages = message->pages,
+                                 .page_count = message->n_pages,
+                                 .page_starts = starts,
+                                 .size = size};
     *out = column;
+    return 0;
+}
+
+static int find_column(lfs_cached **out, lfs_file *file, uint32_t index, lfs_budget *budget, lfs_error *err)
+{
+    if (index >= file->column_count)
+        return lfs_fail(err, EIO, "there is no column %" PRIu32, index);
+    return lfs_file_cached(out, file, (lfs_cached_key){.kind = LFS_CACHED_COLUMN, .column = index}, load_column,
+                           &(column_name){.file = file, .index = index}, budget, err);
+}
+
+int lfs_file_column_size(uint64_t *out, lfs_file *file, uint32_t index, lfs_error *err)
+{
+    *out = 0;
+    if (file->format == LFS_FORMAT_0_1)
+        return 0;
+    lfs_budget budget;
+    lfs_budget_init(&budget, 1);
+    LFS_AUTOUNREF lfs_cached *cached = NULL;
+    if (find_column(&cached, file, index, &budget, err) < 0)
+        return lfs_error_wrap(err, "data file %s", file->key);
+    *out = ((const lfs_column_pages *)cached->value)->size;
     return 0;
 }
 
@@ -54,11 +82,8 @@ size_t lfs_find_start(const uint64_t *starts, size_t count, uint64_t value)
 int lfs_file_visit_pages(lfs_file *file, uint32_t index, uint64_t first, uint64_t count, lfs_page_visitor *visit,
                          void *context, lfs_budget *budget, lfs_error *err)
 {
-    if (index >= file->column_count)
-        return lfs_fail(err, EIO, "there is no column %" PRIu32, index);
     LFS_AUTOUNREF lfs_cached *cached = NULL;
-    LFS_TRY(lfs_file_cached(&cached, file, (lfs_cached_key){.kind = LFS_CACHED_COLUMN, .column = index}, load_column,
-                            &(column_name){.file = file, .index = index}, budget, err));
+    LFS_TRY(find_column(&cached, file, index, budget, err));
     const lfs_column_pages *column = cached->value;
     const uint64_t *starts = column->page_starts, total = starts[column->page_count];
     if (first > total || count > total - first)

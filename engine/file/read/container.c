@@ -35,8 +35,8 @@ static uint64_t tail_start(const lfs_file *file)
     return file->size - file->tail.len;
 }
 
-int lfs_file_fetch_all(lfs_span *out, lfs_file *file, const lfs_region *regions, size_t count, lfs_scratch *scratch,
-                       lfs_error *err)
+static int fetch_regions(lfs_span *out, lfs_file *file, const lfs_region *regions, size_t count, uint64_t limit,
+                         lfs_scratch *scratch, lfs_error *err)
 {
     lfs_range *ranges;
     size_t range_count = 0;
@@ -50,15 +50,37 @@ int lfs_file_fetch_all(lfs_span *out, lfs_file *file, const lfs_region *regions,
         }
         void *bytes;
         LFS_TRY(lfs_scratch_alloc(&bytes, scratch, region.size, 1, err));
-        ranges[range_count++] = (lfs_range){.offset = region.position, .length = region.size, .out = bytes};
+        ranges[range_count++] =
+            (lfs_range){.offset = region.position, .length = region.size, .out = bytes, .limit = limit};
         out[i] = lfs_span_of(bytes, region.size);
     }
     return range_count ? lfs_store_read_ranges(file->store, file->key, ranges, range_count, err) : 0;
 }
 
+int lfs_file_fetch_all(lfs_span *out, lfs_file *file, const lfs_region *regions, size_t count, lfs_scratch *scratch,
+                       lfs_error *err)
+{
+    return fetch_regions(out, file, regions, count, 0, scratch, err);
+}
+
+int lfs_file_fetch_within(lfs_span *out, lfs_file *file, lfs_region region, lfs_region buffer, lfs_scratch *scratch,
+                          lfs_error *err)
+{
+    return fetch_regions(out, file, &region, 1, buffer.position + buffer.size, scratch, err);
+}
+
 int lfs_file_fetch(lfs_span *out, lfs_file *file, lfs_region region, lfs_scratch *scratch, lfs_error *err)
 {
-    return lfs_file_fetch_all(out, file, &region, 1, scratch, err);
+    return fetch_regions(out, file, &region, 1, 0, scratch, err);
+}
+
+int lfs_file_fetch_alone(lfs_span *out, lfs_file *file, lfs_region region, lfs_scratch *scratch, lfs_error *err)
+{
+    lfs_range range = {.offset = region.position, .length = region.size};
+    LFS_TRY(lfs_file_check_region(file, region, err));
+    LFS_TRY(lfs_scratch_alloc(&range.out, scratch, region.size, 1, err));
+    *out = lfs_span_of(range.out, range.length);
+    return lfs_store_read_alone(file->store, file->key, range, err);
 }
 
 static int fetch_and_parse(void *out, const ProtobufCMessageDescriptor *type, lfs_file *file, lfs_region region,

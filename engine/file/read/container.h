@@ -39,6 +39,11 @@ int lfs_file_check_region(const lfs_file *file, lfs_region region, lfs_error *er
 int lfs_file_fetch(lfs_span *out, lfs_file *file, lfs_region region, lfs_scratch *scratch, lfs_error *err);
 int lfs_file_fetch_all(lfs_span *out, lfs_file *file, const lfs_region *regions, size_t count, lfs_scratch *scratch,
                        lfs_error *err);
+/* For one value among many; see lfs_store_read_alone. */
+int lfs_file_fetch_alone(lfs_span *out, lfs_file *file, lfs_region region, lfs_scratch *scratch, lfs_error *err);
+/* For a part of a buffer. What follows that, often another column, is not read ahead. */
+int lfs_file_fetch_within(lfs_span *out, lfs_file *file, lfs_region region, lfs_region buffer, lfs_scratch *scratch,
+                          lfs_error *err);
 /* Parses a message that follows its length as a u32, as in format 0.1. */
 int lfs_file_fetch_message(void *out, const ProtobufCMessageDescriptor *type, lfs_file *file, uint64_t position,
                            lfs_scratch *scratch, lfs_error *err);
@@ -79,6 +84,7 @@ typedef struct {
     Pb__Page *const *pages; /* whose buffers all lie within the file */
     size_t page_count;
     const uint64_t *page_starts; /* the first row of each, then the number of rows */
+    uint64_t size;               /* of all their buffers */
 } lfs_column_pages;
 
 /* Some of the rows of one page. */

@@ -80,7 +80,7 @@ static int find_rows(uint64_t **out, zip_reader *zip, lfs_error *err)
     }
     lfs_span index;
     LFS_TRY(lfs_region_items(&region, zip->index, rows->first, rows->count + 1, zip->offset_size, err));
-    LFS_TRY(lfs_file_fetch(&index, rows->file, region, &zip->scratch, err));
+    LFS_TRY(lfs_file_fetch_within(&index, rows->file, region, zip->index, &zip->scratch, err));
     for (size_t i = 0; i <= rows->count; i++) {
         starts[i] = load_word(index.ptr + i * zip->offset_size, zip->offset_size);
         if (starts[i] > zip->data.size || (i && starts[i] < starts[i - 1] + zip->control_size))
@@ -218,7 +218,10 @@ static lfs_extent_kind extent_kind(const zip_reader *zip, const lfs_builder *lea
     if (codec->kind == LFS_CODEC_VARIABLE)
         return LFS_EXTENT_INLINE;
     bool is_zstd = codec->kind == LFS_CODEC_GENERAL && codec->scheme == LFS_SCHEME_ZSTD;
-    return is_zstd && codec->inner->kind == LFS_CODEC_VARIABLE ? LFS_EXTENT_ZSTD : LFS_EXTENT_ENCODED;
+    if (is_zstd && codec->inner->kind == LFS_CODEC_VARIABLE)
+        return LFS_EXTENT_ZSTD;
+    bool is_compressed = codec->kind == LFS_CODEC_FSST || codec->kind == LFS_CODEC_GENERAL;
+    return is_compressed && zip->page->read->places_only ? LFS_EXTENT_COMPRESSED : LFS_EXTENT_ENCODED;
 }
 
 /* `bytes` is the data from `offset` on, or NULL if only extents of the given kind are wanted. */
@@ -262,7 +265,8 @@ int lfs_full_zip_read(const lfs_page_read *page, lfs_error *err)
     lfs_span bytes = {0};
     if (!read->validity_only && kind == LFS_EXTENT_ENCODED) {
         lfs_region region = {.position = zip.data.position + starts[0], .size = starts[page->rows->count] - starts[0]};
-        LFS_TRY(lfs_file_fetch(&bytes, page->rows->file, region, &zip.scratch, err));
+        LFS_TRY(page->rows->count == 1 ? lfs_file_fetch_alone(&bytes, page->rows->file, region, &zip.scratch, err)
+                                       : lfs_file_fetch(&bytes, page->rows->file, region, &zip.scratch, err));
     }
     bool walks = bytes.ptr || (zip.layers->lists && !read->validity_only);
     LFS_TRY(walks ? walk_rows(&zip, starts, bytes.ptr, err) : infer_rows(&zip, starts, err));

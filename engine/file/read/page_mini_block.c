@@ -203,11 +203,11 @@ int lfs_mini_block_read(const lfs_page_read *page, lfs_error *err)
         end++;
 
     LFS_AUTO(lfs_scratch) scratch = {.budget = budget};
-    lfs_region region;
+    lfs_region buffer, region;
     lfs_span bytes;
-    LFS_TRY(lfs_page_buffer(&region, rows, CHUNKS_BUFFER, err));
-    LFS_TRY(lfs_region_slice(&region, region, table->offsets[first], table->offsets[end] - table->offsets[first], err));
-    LFS_TRY(lfs_file_fetch(&bytes, rows->file, region, &scratch, err));
+    LFS_TRY(lfs_page_buffer(&buffer, rows, CHUNKS_BUFFER, err));
+    LFS_TRY(lfs_region_slice(&region, buffer, table->offsets[first], table->offsets[end] - table->offsets[first], err));
+    LFS_TRY(lfs_file_fetch_within(&bytes, rows->file, region, buffer, &scratch, err));
     for (size_t i = first; i < end; i++) {
         uint64_t offset = table->offsets[i] - table->offsets[first];
         chunk_cursor chunk = {.bytes = lfs_span_of(bytes.ptr + offset, table->offsets[i + 1] - table->offsets[i]),

@@ -35,7 +35,8 @@ static void prepare_column(field_read *all, size_t index)
     *read = (lfs_column_read){.part = &request->parts[column->part],
                               .budget = &all->budget,
                               .depth = depth_of(column->field),
-                              .validity_only = request->mode == LFS_READ_VALIDITY};
+                              .validity_only = request->mode == LFS_READ_VALIDITY,
+                              .places_only = request->mode == LFS_READ_PLACES};
     read->target = LFS_MIN(depth_of(request->field), read->depth) - 1;
     read->nodes = lfs_alloc(read->depth, sizeof *read->nodes);
     lfs_read_mode mode = column->is_wanted || read->validity_only ? request->mode : LFS_READ_EXTENTS;

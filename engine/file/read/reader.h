@@ -16,6 +16,8 @@ int lfs_file_open(lfs_file **out, lfs_store *store, const char *key, uint64_t si
 lfs_format_version lfs_file_format(const lfs_file *file);
 size_t lfs_file_memory(const lfs_file *file);
 int lfs_file_row_count(uint64_t *out, lfs_file *file, lfs_error *err);
+/* The bytes that a column's pages take; 0 in format 0.1. */
+int lfs_file_column_size(uint64_t *out, lfs_file *file, uint32_t index, lfs_error *err);
 /* Appends one of the buffers that belong to no column. The first holds the schema. */
 int lfs_file_read_global(lfs_buf *out, lfs_file *file, uint64_t index, lfs_error *err);
 
@@ -31,6 +33,7 @@ typedef struct {
 typedef enum {
     LFS_READ_VALUES,
     LFS_READ_EXTENTS,  /* binary leaves give extents, and their payload is not read where the format allows */
+    LFS_READ_PLACES,   /* as extents, but for strings too, and a value that is compressed by itself is never read */
     LFS_READ_VALIDITY, /* only the outermost `valid` is set, with no I/O for pages that can hold no null */
 } lfs_read_mode;
 

@@ -40,6 +40,7 @@ int lfs_block_cache_stat(lfs_object_info *out, lfs_block_cache *cache, const cha
 int lfs_block_cache_read(lfs_block_cache *cache, const char *key, lfs_range range, lfs_error *err);
 int lfs_block_cache_read_ranges(lfs_block_cache *cache, const char *key, const lfs_range *ranges, size_t count,
                                 lfs_error *err);
+int lfs_block_cache_read_alone(lfs_block_cache *cache, const char *key, lfs_range range, lfs_error *err);
 int lfs_block_cache_prefetch(lfs_block_cache *cache, const char *key, lfs_prefetch_request request, lfs_error *err);
 int lfs_block_cache_peek(lfs_block_cache *cache, const char *key, lfs_range range, lfs_error *err);
 void lfs_block_cache_save_note(lfs_block_cache *cache, const char *key, uint64_t id, lfs_span note);

@@ -7,8 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "engine/base/cancel.h"
-#include "engine/base/clock.h"
 #include "engine/base/fileio.h"
 #include "engine/base/lock.h"
 #include "engine/base/text.h"
@@ -17,8 +15,7 @@
 
 enum {
     BLOCKS_PER_FILE = 64,
-    PAGE = 4096,      /* the size of the checksum table, and the unit in which disks allocate */
-    TURN_POLLS = 500, /* a stopped process must not hold us for ever */
+    PAGE = 4096, /* the size of the checksum table, and the unit in which disks allocate */
     BLOCK_INDEX_BITS = 24,
     WRITER_NICENESS = 10,
     OPEN_FLAGS = O_NOFOLLOW | O_NONBLOCK
@@ -31,6 +28,11 @@ typedef struct queued {
     bool must_keep;
 } queued;
 
+typedef struct {
+    lfs_disk_turn turn;
+    uint64_t written_count; /* at which it ends */
+} ending_turn;
+
 struct lfs_disk_cache {
     char *path;
     uint64_t capacity;
@@ -42,6 +44,8 @@ struct lfs_disk_cache {
     STAILQ_HEAD(, queued) queue;
     size_t backlog;
     uint64_t queued_count, written_count; /* of blocks, ever */
+    lfs_fd turns;                         /* an empty file, in which each block has a byte to lock */
+    LFS_VEC(ending_turn) ending_turns;
     lfs_error failure;
     bool closing;
     /* The first writer gives way to readers. It would starve beside a busy job, so one at the usual priority replaces
@@ -57,7 +61,8 @@ lfs_disk_cache *lfs_disk_cache_new(const char *cache_dir, uint64_t capacity, siz
     if (lfs_canonical_path(&absolute, cache_dir, &ignored) < 0)
         return NULL;
     lfs_disk_cache *disk = lfs_alloc(1, sizeof *disk);
-    *disk = (lfs_disk_cache){.path = lfs_path_join(absolute, "blocks"), .capacity = capacity, .backlog_limit = backlog};
+    *disk = (lfs_disk_cache){
+        .path = lfs_path_join(absolute, "blocks"), .capacity = capacity, .backlog_limit = backlog, .turns = -1};
     pthread_mutex_init(&disk->writing, NULL);
     pthread_mutex_init(&disk->lock, NULL);
     pthread_cond_init(&disk->work, NULL);
@@ -76,6 +81,8 @@ void lfs_disk_cache_free(lfs_disk_cache *disk)
     pthread_mutex_unlock(&disk->lock);
     LFS_EACH (writer, &disk->writers)
         pthread_join(*writer, NULL);
+    lfs_fd_clear(&disk->turns);
+    lfs_free(disk->ending_turns.items);
     lfs_free(disk->writers.items);
     lfs_free(disk->path);
     lfs_free(disk);
@@ -208,6 +215,26 @@ static size_t take_batch(lfs_disk_cache *disk, queued **batch, bool is_urgent)
     return count;
 }
 
+/* These two need the lock. Should two objects share their bytes, they only wait for each other. */
+static int lock_turn(const lfs_disk_cache *disk, lfs_disk_turn turn, short type)
+{
+    uint64_t start = (turn.name >> 2 >> BLOCK_INDEX_BITS << BLOCK_INDEX_BITS) + turn.first % (1U << BLOCK_INDEX_BITS);
+    return fcntl(disk->turns, F_OFD_SETLK,
+                 &(struct flock){.l_type = type, .l_start = (off_t)start, .l_len = (off_t)turn.count});
+}
+
+static void release_turns(lfs_disk_cache *disk)
+{
+    size_t kept = 0;
+    LFS_EACH (ending, &disk->ending_turns) {
+        if (ending->written_count > disk->written_count)
+            disk->ending_turns.items[kept++] = *ending;
+        else
+            lock_turn(disk, ending->turn, F_UNLCK);
+    }
+    disk->ending_turns.count = kept;
+}
+
 /* `failure` is NULL if the batch was written. */
 static void end_batch(lfs_disk_cache *disk, queued **batch, size_t count, const lfs_error *failure)
 {
@@ -221,6 +248,7 @@ static void end_batch(lfs_disk_cache *disk, queued **batch, size_t count, const 
     if (failure && must_keep)
         disk->failure = *failure;
     disk->written_count += count;
+    release_turns(disk);
     pthread_cond_broadcast(&disk->room);
 }
 
@@ -292,20 +320,31 @@ int lfs_disk_cache_await_room(lfs_disk_cache *disk, lfs_error *err)
     return 0;
 }
 
-int lfs_disk_cache_take_turn(lfs_fd *out, lfs_disk_cache *disk, uint64_t name, uint64_t first, uint64_t count,
-                             lfs_error *err)
+/* Needs the lock. The directory may be deleted at any time, and other processes then lock a new file. */
+static void open_turns(lfs_disk_cache *disk)
 {
-    /* Each block has a byte of one empty file to lock. Should two objects share one, they only wait for each other. */
-    uint64_t start = (name >> 2 >> BLOCK_INDEX_BITS << BLOCK_INDEX_BITS) + first % (1U << BLOCK_INDEX_BITS);
-    struct flock blocks = {.l_type = F_WRLCK, .l_start = (off_t)start, .l_len = (off_t)count};
+    struct stat status;
+    if (disk->turns >= 0 && fstat(disk->turns, &status) == 0 && status.st_nlink)
+        return;
+    LFS_AUTO(lfs_fd) directory = -1;
     LFS_AUTOFREE char *path = lfs_path_join(disk->path, ".fetching");
-    *out = open_own(path, O_RDWR | O_CREAT);
-    for (size_t polls = 0; *out >= 0 && polls < TURN_POLLS; polls++) {
-        if (fcntl(*out, F_OFD_SETLK, &blocks) == 0 || errno != EAGAIN)
-            break;
-        LFS_TRY(lfs_sleep(LFS_SECOND / 100, err));
-    }
-    return 0;
+    lfs_fd_clear(&disk->turns);
+    if (open_directory(&directory, disk, &(lfs_error){0}) == 0)
+        disk->turns = open_own(path, O_RDWR | O_CREAT);
+}
+
+bool lfs_disk_cache_take_turn(lfs_disk_cache *disk, lfs_disk_turn turn)
+{
+    LFS_LOCK_SCOPE(&disk->lock);
+    open_turns(disk);
+    return lock_turn(disk, turn, F_WRLCK) == 0 || errno != EAGAIN;
+}
+
+void lfs_disk_cache_end_turn(lfs_disk_cache *disk, lfs_disk_turn turn)
+{
+    LFS_LOCK_SCOPE(&disk->lock);
+    LFS_PUSH(&disk->ending_turns, (ending_turn){.turn = turn, .written_count = disk->queued_count});
+    release_turns(disk);
 }
 
 int lfs_disk_cache_check(lfs_disk_cache *disk, lfs_error *err)

@@ -4,7 +4,6 @@
  * for blocks that were meant to be kept. */
 #pragma once
 
-#include "engine/base/fileio.h"
 #include "engine/store/cache/block.h"
 
 typedef struct lfs_disk_cache lfs_disk_cache;
@@ -13,6 +12,11 @@ typedef struct {
     uint64_t name;  /* a hash of where the object is */
     uint64_t stamp; /* of its content */
 } lfs_disk_key;
+
+/* The right to fetch some blocks of an object, which one process has at a time. */
+typedef struct {
+    uint64_t name, first, count;
+} lfs_disk_turn;
 
 /* Touches nothing yet. About `backlog` bytes at most wait in memory to be written. */
 lfs_disk_cache *lfs_disk_cache_new(const char *cache_dir, uint64_t capacity, size_t backlog);
@@ -28,10 +32,10 @@ uint8_t *lfs_disk_cache_load(lfs_disk_cache *disk, lfs_disk_key key, uint64_t in
 void lfs_disk_cache_save(lfs_disk_cache *disk, lfs_disk_key key, lfs_block *block, bool must_keep);
 /* Call before fetching blocks that must be kept. */
 int lfs_disk_cache_await_room(lfs_disk_cache *disk, lfs_error *err);
-/* Waits, for a few seconds at most, while another process has the turn to fetch any of these blocks. The turn is then
- * ours until *out is closed. */
-int lfs_disk_cache_take_turn(lfs_fd *out, lfs_disk_cache *disk, uint64_t name, uint64_t first, uint64_t count,
-                             lfs_error *err);
+/* False if another process has the turn for any of the blocks. */
+bool lfs_disk_cache_take_turn(lfs_disk_cache *disk, lfs_disk_turn turn);
+/* Others get it once the blocks that are queued so far have been written. */
+void lfs_disk_cache_end_turn(lfs_disk_cache *disk, lfs_disk_turn turn);
 /* Fails if a block that had to be kept could not be written. The second first waits for those queued so far. */
 int lfs_disk_cache_check(lfs_disk_cache *disk, lfs_error *err);
 int lfs_disk_cache_flush(lfs_disk_cache *disk, lfs_error *err);

@@ -2,12 +2,19 @@
  * readers as soon as it is whole, and a retry resumes after the last of them. */
 #include "engine/store/cache/fetch.h"
 #include "engine/base/cancel.h"
+#include "engine/base/clock.h"
 #include "engine/base/thread.h"
+
+#define TURN_POLL (LFS_SECOND / 500)
+/* How long to wait for another process that brings nothing: it may be stopped, or its disk slow. */
+#define READER_PATIENCE (LFS_SECOND / 10)
+#define GUESS_PATIENCE (LFS_SECOND / 2)
 
 enum {
     MERGE_GAP_BLOCKS = 4, /* this much costs less to fetch than a request does */
     DEMAND_BLOCKS_LIMIT = 64,
-    TAIL_BLOCKS = 2, /* so that a whole block's worth is kept, wherever the boundary falls */
+    MOST_AWAITED_BLOCKS = 16, /* waiting for more to arrive first takes longer than another request */
+    TAIL_BLOCKS = 2,          /* so that a whole block's worth is kept, wherever the boundary falls */
     BLOCK_OVERHEAD = sizeof(lfs_block) + 256
 };
 
@@ -20,6 +27,7 @@ struct lfs_fetch {
     uint64_t first;
     LFS_VEC(lfs_block *) blocks; /* from `first` on; NULL for one that is delivered, or someone else's */
     size_t counted_ahead;
+    lfs_disk_turn turn; /* empty unless it is ours */
 
     lfs_object_version version;
     bool whole;
@@ -91,8 +99,10 @@ static void deliver(lfs_fetch *fetch, uint64_t index, uint8_t *bytes, bool from_
     size_t length = block_length(fetch->version.info.size, index);
     pthread_mutex_lock(&pool->lock);
     LFS_AUTOUNREF lfs_block *block = slot ? LFS_MOVE(*slot) : block_add(fetch, index);
+    if (block && block->state != LFS_BLOCK_PENDING)
+        lfs_unref(LFS_MOVE(block));
+    fetch->ticket->next_index = index + 1;
     if (block) {
-        assert(block->state == LFS_BLOCK_PENDING);
         block->bytes = LFS_MOVE(bytes);
         block->length = length;
         block->state = LFS_BLOCK_READY;
@@ -196,6 +206,8 @@ static lfs_fetch *fetch_new(lfs_block_cache *cache, lfs_cached_object *object, u
                          .ticket = lfs_shared_new(sizeof *fetch->ticket, NULL),
                          .purpose = purpose,
                          .first = first};
+    fetch->ticket->is_guess = purpose != LFS_FETCH_DEMAND;
+    fetch->ticket->next_index = first;
     return fetch;
 }
 
@@ -218,11 +230,17 @@ static bool can_extend(const lfs_fetch *fetch, uint64_t index, lfs_fetch_purpose
                      (purpose == LFS_FETCH_AHEAD || index - fetch->first < DEMAND_BLOCKS_LIMIT);
 }
 
+static bool is_far_down_a_guess(const lfs_block *block)
+{
+    return block->state == LFS_BLOCK_PENDING && block->ticket->is_guess &&
+           block->id.index > block->ticket->next_index + MOST_AWAITED_BLOCKS;
+}
+
 lfs_block *lfs_block_find_or_reserve(lfs_fetches *plan, lfs_block_cache *cache, lfs_cached_object *object,
                                      uint64_t index, lfs_fetch_purpose purpose)
 {
     lfs_block *present = lfs_block_find(cache, object, index);
-    if (present)
+    if (present && !(purpose == LFS_FETCH_DEMAND && is_far_down_a_guess(present)))
         return present;
     if (!plan->count || !can_extend(plan->items[plan->count - 1], index, purpose)) {
         LFS_PUSH(plan, fetch_new(cache, object, index, purpose));
@@ -230,6 +248,11 @@ lfs_block *lfs_block_find_or_reserve(lfs_fetches *plan, lfs_block_cache *cache, 
     }
     lfs_fetch *fetch = plan->items[plan->count - 1];
     reserve_up_to(fetch, index + 1);
+    if (present) {
+        lfs_unref(present->ticket);
+        present->ticket = lfs_ref(fetch->ticket);
+        *slot_of(fetch, index) = present;
+    }
     if (purpose == LFS_FETCH_AHEAD) {
         fetch->counted_ahead++;
         cache->pool->blocks_ahead++;
@@ -275,12 +298,34 @@ static void deliver_blocks_past_end(lfs_fetch *fetch)
         deliver(fetch, index, NULL, false);
 }
 
+/* Mounts that run the same job want the same blocks at about the same time. One fetches them, and the others take them
+ * from the disk as they arrive there. */
+static int await_turn(lfs_fetch *fetch, lfs_disk_cache *disk, lfs_error *err)
+{
+    int64_t patience = fetch->purpose == LFS_FETCH_DEMAND ? READER_PATIENCE : GUESS_PATIENCE;
+    for (int64_t waited = 0; aim(fetch) && waited < patience && !fetch->turn.count;) {
+        lfs_disk_turn wanted = {.name = fetch->object->name,
+                                .first = fetch->sink.offset / LFS_BLOCK_SIZE,
+                                .count = fetch->sink.length / LFS_BLOCK_SIZE};
+        if (lfs_disk_cache_take_turn(disk, wanted))
+            fetch->turn = wanted;
+        else
+            LFS_TRY(lfs_sleep(TURN_POLL, err));
+        if (lfs_disk_cache_may_hold(disk, wanted.name, wanted.first))
+            LFS_TRY(load_from_disk(fetch, disk, err));
+        waited = *slot_of(fetch, wanted.first) ? waited + TURN_POLL : 0;
+    }
+    return 0;
+}
+
 static int fill(lfs_fetch *fetch, lfs_error *err)
 {
     lfs_block_cache *cache = fetch->cache;
     if (cache->pool->disk)
         LFS_TRY(load_from_disk(fetch, cache->pool->disk, err));
     deliver_blocks_past_end(fetch);
+    if (cache->pool->disk)
+        LFS_TRY(await_turn(fetch, cache->pool->disk, err));
     bool missing = aim(fetch);
     if (fetch->purpose == LFS_FETCH_DEMAND) {
         cache->store->stats.cache_misses += missing;
@@ -305,10 +350,11 @@ static void finish(lfs_fetch *fetch, const lfs_error *failure)
     fetch->ticket->failure = *failure;
     LFS_EACH (slot, &fetch->blocks) {
         LFS_AUTOUNREF lfs_block *block = *slot;
-        LFS_AUTOUNREF lfs_block *listed = block ? lfs_cache_peek(pool->blocks, block_key(block)) : NULL;
-        if (block)
-            block->state = LFS_BLOCK_FAILED;
-        if (block && listed == block)
+        if (!block || block->state != LFS_BLOCK_PENDING || block->ticket != fetch->ticket)
+            continue;
+        block->state = LFS_BLOCK_FAILED;
+        LFS_AUTOUNREF lfs_block *listed = lfs_cache_peek(pool->blocks, block_key(block));
+        if (listed == block)
             lfs_cache_remove(pool->blocks, block_key(block));
     }
     assert(pool->blocks_ahead >= fetch->counted_ahead && fetch->cache->fetches > 0);
@@ -330,6 +376,8 @@ static void *run(void *argument)
     lfs_fetch *fetch = argument;
     lfs_cancel_swap((lfs_cancel){.requested = is_unwanted, .context = fetch});
     fill(fetch, &err);
+    if (fetch->turn.count)
+        lfs_disk_cache_end_turn(fetch->cache->pool->disk, fetch->turn);
     lfs_thread_chain_retire(&fetch->cache->threads);
     finish(fetch, &err);
     return NULL;

@@ -6,6 +6,8 @@
 /* A shared object: how a fetch and those who wait for it reach each other. */
 typedef struct lfs_fetch_ticket {
     atomic_bool abandoned;
+    bool is_guess;
+    uint64_t next_index; /* of the block that is due to arrive next */
     lfs_error failure;
 } lfs_fetch_ticket;
 
@@ -21,7 +23,8 @@ typedef LFS_VEC(lfs_fetch *) lfs_fetches;
 /* Needs the lock. A new reference, or NULL. */
 lfs_block *lfs_block_find(lfs_block_cache *cache, const lfs_cached_object *object, uint64_t index);
 /* Needs the lock, and gives a new reference. An absent block is reserved for the last of `plan` or for a new fetch,
- * whichever suits; indices must rise from call to call. */
+ * whichever suits; indices must rise from call to call. A reader also takes over a block that lies far down a guess's
+ * request, and whichever of the two gets there first fills it. */
 lfs_block *lfs_block_find_or_reserve(lfs_fetches *plan, lfs_block_cache *cache, lfs_cached_object *object,
                                      uint64_t index, lfs_fetch_purpose purpose);
 /* Runs each fetch on a thread of its own, and empties the plan. Without the lock. */

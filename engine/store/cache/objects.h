@@ -13,7 +13,8 @@ typedef struct {
     lfs_object_version version;
     uint64_t epoch; /* in which the server last confirmed it */
     lfs_read_ahead *read_ahead;
-    lfs_buf unread; /* a bit for each block that was fetched ahead and has not been read since */
+    uint64_t lone_misses, last_lone_miss; /* of small values: how many lay apart from the one before, and its offset */
+    lfs_buf unread;                       /* a bit for each block that was fetched ahead and has not been read since */
 } lfs_cached_object;
 
 /* Gives a new reference, after asking the server if the object is in doubt. */

@@ -1,6 +1,19 @@
-/* A request for a few bytes, on the calling thread and past the cache. */
+/* Requests for much less than a block, which are made on the calling thread and bring nothing to the disk cache. */
 #include "engine/base/cancel.h"
 #include "engine/store/cache/fetch.h"
+
+enum {
+    LARGEST_SCRAP = LFS_BLOCK_SIZE / 4,
+    MISSES_BEFORE_SCRAPS = 4, /* a few whole blocks cost little, and may be all there is to the object */
+    SCRAP_OVERHEAD = 256
+};
+
+/* A shared object: the bytes before some offset. It is kept since a compressed value is read for its size, and then
+ * from behind that for its bytes. */
+typedef struct {
+    size_t length;
+    uint8_t bytes[];
+} scrap;
 
 typedef struct {
     lfs_range_sink sink;
@@ -40,20 +53,58 @@ static bool needs_request(lfs_block_cache *cache, const lfs_cached_object *objec
     return !cache->pool->disk || !lfs_disk_cache_may_hold(cache->pool->disk, object->name, index);
 }
 
+static int fetch_exactly(lfs_block_cache *cache, lfs_cached_object *object, lfs_range range, lfs_error *err)
+{
+    peeking peek = {.sink = {.offset = range.offset, .length = range.length, .begin = on_begin, .write = on_write},
+                    .cache = cache,
+                    .object = object,
+                    .range = range};
+    cache->store->stats.cache_misses++;
+    int result = cache->origin->fetch(cache->store, object->key, &peek.sink, err);
+    if (result != -ERANGE && (result < 0 || peek.received == range.length))
+        return result;
+    /* The server ignores ranges, or this one is past the end. */
+    return lfs_block_cache_read_ranges(cache, object->key, &range, 1, err);
+}
+
 int lfs_block_cache_peek(lfs_block_cache *cache, const char *key, lfs_range range, lfs_error *err)
 {
     LFS_AUTOUNREF lfs_cached_object *object = NULL;
     LFS_TRY(lfs_cached_object_get(&object, cache, key, err));
-    if (needs_request(cache, object, range)) {
-        peeking peek = {.sink = {.offset = range.offset, .length = range.length, .begin = on_begin, .write = on_write},
-                        .cache = cache,
-                        .object = object,
-                        .range = range};
-        cache->store->stats.cache_misses++;
-        int result = cache->origin->fetch(cache->store, key, &peek.sink, err);
-        if (result != -ERANGE && (result < 0 || peek.received == range.length))
-            return result;
-    }
-    /* This also deals with a server that ignores ranges, and with a range past the end. */
+    if (needs_request(cache, object, range))
+        return fetch_exactly(cache, object, range, err);
     return lfs_block_cache_read_ranges(cache, key, &range, 1, err);
+}
+
+/* Whether the rest of the block is unlikely to be read. */
+static bool is_scattered(lfs_block_cache *cache, lfs_cached_object *object, lfs_range range)
+{
+    LFS_LOCK_SCOPE(&cache->pool->lock);
+    uint64_t distance = LFS_MAX(range.offset, object->last_lone_miss) - LFS_MIN(range.offset, object->last_lone_miss);
+    object->last_lone_miss = range.offset;
+    return distance > 2 * LFS_BLOCK_SIZE && ++object->lone_misses > MISSES_BEFORE_SCRAPS;
+}
+
+int lfs_block_cache_read_alone(lfs_block_cache *cache, const char *key, lfs_range range, lfs_error *err)
+{
+    if (range.length > LARGEST_SCRAP)
+        return lfs_block_cache_read_ranges(cache, key, &range, 1, err);
+    LFS_AUTOUNREF lfs_cached_object *object = NULL;
+    LFS_TRY(lfs_cached_object_get(&object, cache, key, err));
+    uint64_t id[] = {object->serial, range.offset + range.length, 0}; /* longer than that of a block */
+    lfs_span scrap_key = lfs_span_of(id, sizeof id);
+    LFS_AUTOUNREF scrap *kept = lfs_cache_peek(cache->pool->blocks, scrap_key);
+    if (kept && kept->length >= range.length) {
+        cache->store->stats.cache_hits++;
+        memcpy(range.out, kept->bytes + kept->length - range.length, range.length);
+        return 0;
+    }
+    if (!needs_request(cache, object, range) || !is_scattered(cache, object, range))
+        return lfs_block_cache_read_ranges(cache, key, &range, 1, err);
+    LFS_TRY(fetch_exactly(cache, object, range, err));
+    LFS_AUTOUNREF scrap *fetched = lfs_shared_new(sizeof *fetched + range.length, NULL);
+    fetched->length = range.length;
+    memcpy(fetched->bytes, range.out, range.length);
+    lfs_cache_put(cache->pool->blocks, scrap_key, fetched, SCRAP_OVERHEAD + range.length);
+    return 0;
 }

@@ -6,8 +6,7 @@
 enum {
     WAVE_FETCHES_LIMIT = 32,
     WAVE_BLOCKS_LIMIT = 1024,
-    FEWEST_BLOCKS_IN_TURN = 8, /* for fewer, waiting for the disk would cost more than fetching them twice */
-    BLIND_STEP = 4 << 20,
+    STEP_BLOCKS = 64, /* of a request that is worth its latency */
     WINDOW_LIMIT = 64 << 20,
     KEPT_BEHIND = 4 << 20 /* for reads that arrive late */
 };
@@ -83,7 +82,21 @@ static void drop_behind(const reading *job, const lfs_stream *stream)
         lfs_cache_remove(pool->blocks, lfs_span_of(&old.id, sizeof old.id));
 }
 
-/* Needs the lock. */
+/* These three need the lock. */
+static bool may_fetch_ahead(const lfs_block_cache *cache)
+{
+    return !cache->ignores_ranges && cache->pool->blocks_ahead < lfs_blocks_in(cache->pool->budget / 2);
+}
+
+static void plan_request_ahead(lfs_fetches *plan, const reading *job, uint64_t first, uint64_t count)
+{
+    LFS_AUTOFREE lfs_fetches request = {0};
+    for (uint64_t index = first; index < first + count; index++)
+        lfs_unref(lfs_block_find_or_reserve(&request, job->cache, job->object, index, LFS_FETCH_AHEAD));
+    LFS_EACH (fetch, &request)
+        LFS_PUSH(plan, *fetch);
+}
+
 static void plan_read_ahead(lfs_fetches *plan, reading *job)
 {
     lfs_block_cache *cache = job->cache;
@@ -98,14 +111,8 @@ static void plan_read_ahead(lfs_fetches *plan, reading *job)
     if (job->in_order->limit)
         end = LFS_MIN(end, job->in_order->limit);
     uint64_t first, count, window_limit = LFS_MIN(cache->pool->budget / 2, WINDOW_LIMIT);
-    while (cache->pool->blocks_ahead < lfs_blocks_in(cache->pool->budget / 2) &&
-           lfs_stream_plan(&first, &count, stream, end, window_limit)) {
-        LFS_AUTOFREE lfs_fetches request = {0};
-        for (uint64_t index = first; index < first + count; index++)
-            lfs_unref(lfs_block_find_or_reserve(&request, cache, object, index, LFS_FETCH_AHEAD));
-        LFS_EACH (fetch, &request)
-            LFS_PUSH(plan, *fetch);
-    }
+    while (may_fetch_ahead(cache) && lfs_stream_plan(&first, &count, stream, end, window_limit))
+        plan_request_ahead(plan, job, first, count);
 }
 
 /* Needs the lock. */
@@ -239,16 +246,10 @@ static void drop_pieces_on_disk(reading *job, lfs_disk_cache *disk)
     job->pieces.count = kept;
 }
 
-/* Mounts that run the same job fill the same ranges at about the same time, so they take turns, and the later one finds
- * the blocks on the disk. The last block is left out of the turn, since the next range often shares it. */
 static int complete_for_disk(reading *job, lfs_prefetch_goal goal, lfs_error *err)
 {
     lfs_disk_cache *disk = job->cache->pool->disk;
-    LFS_AUTO(lfs_fd) turn = -1;
     LFS_TRY(lfs_disk_cache_await_room(disk, err));
-    if (goal == LFS_PREFETCH_LATER && job->pieces.count > FEWEST_BLOCKS_IN_TURN)
-        LFS_TRY(lfs_disk_cache_take_turn(&turn, disk, job->object->name, job->pieces.items[0].index,
-                                         job->pieces.count - 1, err));
     if (goal == LFS_PREFETCH_LATER)
         drop_pieces_on_disk(job, disk);
     LFS_TRY(complete_pieces(job, err));
@@ -257,7 +258,20 @@ static int complete_for_disk(reading *job, lfs_prefetch_goal goal, lfs_error *er
     if (lfs_cached_object_version(&version, job->cache, job->object) && !version.lasting)
         return lfs_fail(err, ENOTSUP, "%s/%s has no validator or is too new, so the disk cache cannot keep it",
                         job->cache->store->uri, job->object->key);
-    return turn >= 0 ? lfs_disk_cache_flush(disk, err) : lfs_disk_cache_check(disk, err);
+    return lfs_disk_cache_check(disk, err);
+}
+
+static void start_ahead(const reading *job, lfs_prefetch_request request)
+{
+    lfs_block_pool *pool = job->cache->pool;
+    lfs_fetches plan = {0};
+    uint64_t end = lfs_blocks_in(request.offset + request.length);
+    pthread_mutex_lock(&pool->lock);
+    for (uint64_t first = request.offset / LFS_BLOCK_SIZE; first < end && may_fetch_ahead(job->cache);
+         first += STEP_BLOCKS)
+        plan_request_ahead(&plan, job, first, LFS_MIN(end - first, STEP_BLOCKS));
+    pthread_mutex_unlock(&pool->lock);
+    lfs_fetches_start(&plan);
 }
 
 int lfs_block_cache_prefetch(lfs_block_cache *cache, const char *key, lfs_prefetch_request request, lfs_error *err)
@@ -265,14 +279,18 @@ int lfs_block_cache_prefetch(lfs_block_cache *cache, const char *key, lfs_prefet
     LFS_AUTO(reading) job = {.cache = cache,
                              .purpose = request.goal == LFS_PREFETCH_SOON ? LFS_FETCH_AHEAD : LFS_FETCH_WARM};
     LFS_TRY(lfs_cached_object_get(&job.object, cache, key, err));
+    if (request.goal == LFS_PREFETCH_NOW) {
+        start_ahead(&job, request);
+        return 0;
+    }
     while (request.length) {
         lfs_object_version version;
         bool known = lfs_cached_object_version(&version, cache, job.object);
         if (known && request.offset >= version.info.size)
             break;
         /* Until the size is known, ask for no more than one request brings. */
-        uint64_t most =
-            known ? LFS_MIN(version.info.size - request.offset, WAVE_BLOCKS_LIMIT * LFS_BLOCK_SIZE) : BLIND_STEP;
+        uint64_t most = known ? LFS_MIN(version.info.size - request.offset, WAVE_BLOCKS_LIMIT * LFS_BLOCK_SIZE)
+                              : STEP_BLOCKS * LFS_BLOCK_SIZE;
         lfs_range step = {.offset = request.offset, .length = LFS_MIN(request.length, most)};
         job.pieces.count = 0;
         LFS_TRY(add_range(&job, step, err));

@@ -235,6 +235,11 @@ int lfs_remote_read_ranges(lfs_store *store, const char *key, const lfs_range *r
     return lfs_block_cache_read_ranges(remote_of(store)->cache, key, ranges, count, err);
 }
 
+int lfs_remote_read_alone(lfs_store *store, const char *key, lfs_range range, lfs_error *err)
+{
+    return lfs_block_cache_read_alone(remote_of(store)->cache, key, range, err);
+}
+
 int lfs_remote_peek(lfs_store *store, const char *key, lfs_range range, lfs_error *err)
 {
     return lfs_block_cache_peek(remote_of(store)->cache, key, range, err);

@@ -46,6 +46,7 @@ int lfs_remote_get(lfs_buf *out, lfs_object_info *info, lfs_store *store, const 
                    lfs_error *err);
 int lfs_remote_read(lfs_store *store, const char *key, lfs_range range, lfs_error *err);
 int lfs_remote_read_ranges(lfs_store *store, const char *key, const lfs_range *ranges, size_t count, lfs_error *err);
+int lfs_remote_read_alone(lfs_store *store, const char *key, lfs_range range, lfs_error *err);
 int lfs_remote_prefetch(lfs_store *store, const char *key, lfs_prefetch_request request, lfs_error *err);
 int lfs_remote_peek(lfs_store *store, const char *key, lfs_range range, lfs_error *err);
 void lfs_remote_save_note(lfs_store *store, const char *key, uint64_t id, lfs_span note);
@@ -55,6 +56,6 @@ void lfs_remote_tidy(lfs_store *store);
 
 #define LFS_REMOTE_READ_OPS                                                                                            \
     .stat = lfs_remote_stat, .stat_immutable = lfs_remote_stat_immutable, .get = lfs_remote_get,                       \
-    .read = lfs_remote_read, .read_ranges = lfs_remote_read_ranges, .prefetch = lfs_remote_prefetch,                   \
-    .await_prefetched = lfs_remote_await_prefetched, .peek = lfs_remote_peek, .save_note = lfs_remote_save_note,       \
-    .load_note = lfs_remote_load_note, .tidy = lfs_remote_tidy
+    .read = lfs_remote_read, .read_ranges = lfs_remote_read_ranges, .read_alone = lfs_remote_read_alone,               \
+    .prefetch = lfs_remote_prefetch, .await_prefetched = lfs_remote_await_prefetched, .peek = lfs_remote_peek,         \
+    .save_note = lfs_remote_save_note, .load_note = lfs_remote_load_note, .tidy = lfs_remote_tidy

@@ -4,6 +4,7 @@
 
 enum {
     TYPICAL_ROW_BYTES = 64, /* a block holds what one request is worth, since a reader may want only one row of it */
+    MOST_SPANNED_BYTES = 8 << 20, /* about a page, each of which takes a request for its offsets */
     WIDEST_CACHED_VALUE = 32
 };
 
@@ -47,9 +48,11 @@ static lfs_array descend(lfs_array array, const lfs_field *field)
 
 static bool needs_notes(const lfs_array *array)
 {
-    for (size_t i = 0; array->extents && i < array->length; i++)
-        if (array->extents[i].kind == LFS_EXTENT_ZSTD || array->extents[i].kind == LFS_EXTENT_EXTERNAL)
+    for (size_t i = 0; array->extents && i < array->length; i++) {
+        lfs_extent_kind kind = array->extents[i].kind;
+        if (kind == LFS_EXTENT_ZSTD || kind == LFS_EXTENT_COMPRESSED || kind == LFS_EXTENT_EXTERNAL)
             return true;
+    }
     return false;
 }
 
@@ -86,12 +89,22 @@ static int find_block(void **out, block_request *request, size_t block_rows, lfs
     return lfs_cache_get(out, dataset->source->pages, key, load_block, request, err);
 }
 
+static size_t rows_in_block(const block_request *request)
+{
+    if (lfs_field_list_ancestor(request->field))
+        return 1;
+    size_t rows = request->snapshot->root.store->traits.request_bytes / TYPICAL_ROW_BYTES;
+    const Pb__FragmentFile *file =
+        request->mode == LFS_READ_PLACES ? lfs_fragment_file_of(request->fragment, request->field) : NULL;
+    while (file && rows > 1 && file->size / request->fragment->rows > MOST_SPANNED_BYTES / rows)
+        rows /= 2;
+    return rows;
+}
+
 static int find_small_block(void **out, block_request *request, lfs_error *err)
 {
-    const lfs_snapshot *snapshot = request->snapshot;
     uint64_t offset = request->first_offset;
-    size_t block_rows = snapshot->root.store->traits.request_bytes / TYPICAL_ROW_BYTES;
-    int result = find_block(out, request, lfs_field_list_ancestor(request->field) ? 1 : block_rows, err);
+    int result = find_block(out, request, rows_in_block(request), err);
     if (result != -E2BIG)
         return result;
     request->first_offset = offset;
@@ -101,7 +114,7 @@ static int find_small_block(void **out, block_request *request, lfs_error *err)
 /* Whether each slot takes a few bytes, whatever the row holds. */
 static bool is_small(const lfs_field *field, lfs_read_mode mode)
 {
-    return lfs_field_holds_bytes(field)
+    return lfs_field_holds_bytes(field) || field->type == LFS_TYPE_STRING
                ? mode == LFS_READ_EXTENTS
                : field->width && field->width <= WIDEST_CACHED_VALUE && mode == LFS_READ_VALUES;
 }
@@ -117,6 +130,8 @@ int lfs_cell_read(lfs_cell *out, const lfs_snapshot *snapshot, const lfs_field *
                              .mode = mode,
                              .first_offset = offset,
                              .row_count = 1};
+    if (mode == LFS_READ_EXTENTS && snapshot->root.store->traits.latency)
+        request.mode = LFS_READ_PLACES;
     void *found;
     if (is_small(field, mode))
         LFS_TRY(find_small_block(&found, &request, err));

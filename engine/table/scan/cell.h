@@ -19,7 +19,8 @@ typedef struct {
 } lfs_cell;
 
 void lfs_cell_clear(lfs_cell *cell);
-/* A leaf below a list has any number of slots in a row: then `array` holds just those, and `slot` is 0. */
+/* A leaf below a list has any number of slots in a row: then `array` holds just those, and `slot` is 0.
+ * From a server, extents are read as LFS_READ_PLACES. */
 int lfs_cell_read(lfs_cell *out, const lfs_snapshot *snapshot, const lfs_field *field, uint64_t row, lfs_read_mode mode,
                   lfs_error *err);
 

@@ -1,5 +1,6 @@
 #include "fs/vfs/live/staging_node.h"
 
+#include "engine/base/cancel.h"
 #include "engine/base/text.h"
 #include "engine/stage/staged_lines.h"
 #include "fs/vfs/live/staged_rows_node.h"
@@ -114,6 +115,7 @@ static int staging_lookup(lfs_vfs_entry *out, const lfs_node_ref *ref, const cha
 typedef struct {
     lfs_cursor base;
     lfs_stage_listing *listing;
+    bool is_remote;
 } staging_cursor;
 
 static void cursor_clear(void *cursor)
@@ -121,16 +123,39 @@ static void cursor_clear(void *cursor)
     lfs_unref(((staging_cursor *)cursor)->listing);
 }
 
-static int next_name(lfs_listed *out, lfs_cursor *cursor, lfs_error *err)
+/* On a server a stored file is listed as a row, and so without its size if that would take a request. */
+static int next_name(lfs_listed *out, lfs_cursor *base, lfs_error *err)
 {
+    const staging_cursor *cursor = (staging_cursor *)base;
     *out = (lfs_listed){0};
-    return lfs_stage_listing_next(&out->name, ((staging_cursor *)cursor)->listing, err);
+    int result = lfs_stage_listing_next(&out->name, cursor->listing, err);
+    if (result > 0 && cursor->is_remote)
+        out->layout = lfs_stage_listing_stored_file(&out->entry, cursor->listing);
+    if (out->layout && !out->layout->members[out->entry.member].column->mode)
+        out->type = S_IFREG;
+    return result;
+}
+
+static int entry_of_listed(lfs_vfs_entry *out, const lfs_node_ref *ref, const lfs_listed *listed, lfs_error *err)
+{
+    const lfs_entry *file = &listed->entry;
+    if (listed->layout)
+        LFS_TRY(lfs_column_stat_file(&(lfs_stat){0}, listed->layout->members[file->member].column, file->row,
+                                     file->item, true, err));
+    /* The lookup may have to follow the head, which is worth waiting for. */
+    lfs_cancel patient = lfs_cancel_current();
+    patient.is_impatient = false;
+    lfs_cancel previous = lfs_cancel_swap(patient);
+    int result = staging_lookup(out, ref, listed->name, err);
+    lfs_cancel_swap(previous);
+    return result;
 }
 
 static int staging_list(lfs_cursor **out, const lfs_node_ref *ref, lfs_error *err)
 {
     LFS_AUTOUNREF staging_cursor *cursor = lfs_shared_new(sizeof *cursor, cursor_clear);
     cursor->base.next = next_name;
+    cursor->is_remote = ref->vfs->source->store->traits.latency;
     LFS_TRY(lfs_stage_list(&cursor->listing, stage_of(ref), inode_of(ref), err));
     *out = &LFS_MOVE(cursor)->base;
     return 0;
@@ -227,7 +252,7 @@ static const lfs_node_kind staging_kind = {
     .stat = staging_stat,
     .lookup = staging_lookup,
     .list = staging_list,
-    .entry_of = lfs_entry_by_lookup,
+    .entry_of = entry_of_listed,
     .read = staging_read,
     .get_value = staging_get_value,
     .list_values = staging_list_values,
