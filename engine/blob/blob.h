@@ -31,7 +31,7 @@ typedef struct {
     bool is_generated; /* it is no value of a file column */
     uint64_t identity; /* equal for the same stored cell, in any version or branch */
     bool is_observed;  /* by the source's observer, which knows it by these: */
-    uint64_t column, row;
+    uint64_t column, row, item, item_count;
     lfs_dataset *dataset;
     lfs_version version; /* to tell cleanup from damage */
     char *branch;
@@ -46,13 +46,15 @@ typedef struct {
     uint64_t start, end;
 } lfs_stored_range;
 
+typedef LFS_VEC(lfs_stored_range) lfs_ranges;
+
 /* These give ENOENT for a null. Where a size must be fetched, the value's first bytes come with it, unless `size_only`
  * says that they will not be read. Where the source has an observer, that says so instead. */
 int lfs_blob_size(uint64_t *out, const lfs_blob_address *address, bool size_only, lfs_error *err);
 /* For the observer, which does not hear of it. */
 int lfs_blob_learn_size(const lfs_blob_address *address, lfs_error *err);
-/* All that reading the value would fetch; empty if finding that out has fetched it. */
-int lfs_blob_stored_range(lfs_stored_range *out, const lfs_blob_address *address, lfs_error *err);
+/* Adds all that reading the row's value, or each of its items, would fetch, unless finding that out has fetched it. */
+int lfs_blob_stored_ranges(lfs_ranges *out, const lfs_blob_address *address, lfs_error *err);
 /* Whether learning its size fetches all of that. */
 int lfs_blob_is_measured_whole(bool *out, const lfs_blob_address *address, lfs_error *err);
 int lfs_blob_open(lfs_blob **out, const lfs_blob_address *address, lfs_error *err);

@@ -88,22 +88,40 @@ int lfs_blob_size(uint64_t *out, const lfs_blob_address *address, bool size_only
     return measure(out, &cell, address, size_only, err);
 }
 
-int lfs_blob_stored_range(lfs_stored_range *out, const lfs_blob_address *address, lfs_error *err)
+static int add_stored_range(lfs_ranges *out, const lfs_cell *cell, const lfs_blob_address *address, lfs_error *err)
 {
-    LFS_AUTO(lfs_cell) cell = {0};
-    LFS_TRY(find_cell(&cell, address, err));
-    const lfs_extent *extent = &cell.array.extents[cell.slot];
-    uint64_t start = extent->kind == LFS_EXTENT_DEDICATED ? 0 : extent->position;
+    const lfs_extent *extent = &cell->array.extents[cell->slot];
+    lfs_stored_range range = {.start = extent->kind == LFS_EXTENT_DEDICATED ? 0 : extent->position};
     uint64_t length = extent->size;
     if (extent->kind == LFS_EXTENT_ENCODED)
-        length = 0;
-    else if (extent->kind == LFS_EXTENT_EXTERNAL)
-        LFS_TRY(measure(&length, &cell, address, true, err));
-    if (start > INT64_MAX / 2 || length > LFS_MAX_VALUE_BYTES)
+        return 0;
+    if (extent->kind == LFS_EXTENT_EXTERNAL)
+        LFS_TRY(measure(&length, cell, address, true, err));
+    if (range.start > INT64_MAX / 2 || length > LFS_MAX_VALUE_BYTES)
         return lfs_fail(err, EIO, "a value of %s has an impossible size or position", address->leaf->path);
-    LFS_TRY(locate_object(&out->object, address, &cell, err));
-    out->start = start;
-    out->end = start + length;
+    LFS_TRY(locate_object(&range.object, address, cell, err));
+    range.end = range.start + length;
+    LFS_PUSH(out, range);
+    return 0;
+}
+
+int lfs_blob_stored_ranges(lfs_ranges *out, const lfs_blob_address *address, lfs_error *err)
+{
+    const lfs_snapshot *snapshot = address->snapshot;
+    bool is_list = lfs_field_list_ancestor(address->leaf);
+    lfs_extent items = {0};
+    /* Where plain items lie one after another, finding each would take a request. */
+    if (is_list && address->leaf->type == LFS_TYPE_BINARY)
+        LFS_TRY(lfs_cell_find_items(&items, snapshot, address->leaf, address->row, err));
+    if (items.size) {
+        lfs_cell whole = {.array.extents = &items, .fragment = lfs_snapshot_fragment_of(snapshot, address->row)};
+        return add_stored_range(out, &whole, address, err);
+    }
+    LFS_AUTO(lfs_cell) cell = {0};
+    LFS_TRY(lfs_cell_read(&cell, snapshot, address->leaf, address->row, LFS_READ_EXTENTS, err));
+    for (size_t end = is_list ? cell.array.length : cell.slot + 1; cell.slot < end; cell.slot++)
+        if (lfs_array_is_valid(&cell.array, cell.slot))
+            LFS_TRY(add_stored_range(out, &cell, address, err));
     return 0;
 }
 
@@ -141,7 +159,8 @@ lfs_blob *lfs_blob_in_memory(const lfs_snapshot *snapshot, lfs_span bytes, const
 int lfs_blob_open(lfs_blob **out, const lfs_blob_address *address, lfs_error *err)
 {
     lfs_blob_observer *observer = address->snapshot->dataset->source->observer;
-    bool is_observed = observer && observer->before_open(observer, address);
+    if (observer)
+        observer->before_open(observer, address);
     LFS_AUTO(lfs_cell) cell = {0};
     LFS_TRY(find_cell(&cell, address, err));
     const lfs_extent *extent = &cell.array.extents[cell.slot];
@@ -150,9 +169,11 @@ int lfs_blob_open(lfs_blob **out, const lfs_blob_address *address, lfs_error *er
                        .is_external = extent->kind == LFS_EXTENT_EXTERNAL,
                        .is_generated = !lfs_field_holds_bytes(address->leaf),
                        .identity = lfs_blob_identity(address),
-                       .is_observed = is_observed,
+                       .is_observed = observer,
                        .column = lfs_blob_column(address),
                        .row = address->row,
+                       .item = address->item,
+                       .item_count = lfs_field_list_ancestor(address->leaf) ? cell.array.length : 1,
                        .dataset = address->snapshot->dataset,
                        .version = address->snapshot->version,
                        .branch = lfs_strdup(address->snapshot->branch)};

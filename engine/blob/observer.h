@@ -12,8 +12,7 @@ typedef struct lfs_blob_observer lfs_blob_observer;
 struct lfs_blob_observer {
     /* May learn this size and others meanwhile. Returns true if the bytes will probably not be read. */
     bool (*before_size)(lfs_blob_observer *observer, const lfs_blob_address *address);
-    /* Returns true if it wants to hear of the reads, and will see to fetching the next blobs. */
-    bool (*before_open)(lfs_blob_observer *observer, const lfs_blob_address *address);
+    void (*before_open)(lfs_blob_observer *observer, const lfs_blob_address *address);
     void (*before_read)(lfs_blob_observer *observer, const lfs_blob *blob, lfs_range range);
 };
 

@@ -88,11 +88,8 @@ static void evict_column(lfs_prefetcher *prefetcher, watched_column **column)
     *column = prefetcher->columns.items[--prefetcher->columns.count];
 }
 
-/* NULL for the items of a list, which have no row each. */
 static watched_column *watch_column(lfs_prefetcher *prefetcher, const lfs_blob_address *address)
 {
-    if (lfs_field_list_ancestor(address->leaf))
-        return NULL;
     watched_column *column = find_column(prefetcher, lfs_blob_column(address));
     if (!column && prefetcher->columns.count == MOST_COLUMNS) {
         watched_column **oldest = prefetcher->columns.items;
@@ -119,15 +116,15 @@ static lfs_blob_address address_in(const watched_column *column, uint64_t row)
     return (lfs_blob_address){.snapshot = column->snapshot, .leaf = column->leaf, .row = row};
 }
 
-/* ENOENT if the row is deleted. */
-static int check_live(const lfs_blob_address *address, lfs_error *err)
+/* Returns 1 unless the row is deleted. */
+static int is_live(const lfs_blob_address *address, lfs_error *err)
 {
     const lfs_fragment *fragment = lfs_snapshot_fragment_of(address->snapshot, address->row);
     if (!fragment->message->deletions)
-        return 0;
+        return 1;
     LFS_AUTOUNREF const lfs_bitmap *deleted = NULL;
     LFS_TRY(lfs_fragment_deletions(&deleted, address->snapshot, fragment, err));
-    return lfs_bitmap_contains(deleted, (uint32_t)(address->row - fragment->first_row)) ? -ENOENT : 0;
+    return !lfs_bitmap_contains(deleted, (uint32_t)(address->row - fragment->first_row));
 }
 
 static void task_free(task *done)
@@ -188,19 +185,25 @@ static void enqueue(lfs_prefetcher *prefetcher, size_t queue, task work)
     STAILQ_INSERT_TAIL(&prefetcher->queues[queue], queued, link);
 }
 
+/* Adds the first `head_bytes` of a row, unless it is deleted. */
+static int add_row(lfs_ranges *out, const lfs_blob_address *address, uint64_t head_bytes, lfs_error *err)
+{
+    LFS_AUTO(lfs_ranges) stored = {0};
+    if (LFS_TRY_NEXT(is_live(address, err)))
+        LFS_TRY(lfs_blob_stored_ranges(&stored, address, err));
+    LFS_EACH (range, &stored) {
+        range->end = range->start + LFS_MIN(range->end - range->start, head_bytes);
+        head_bytes -= range->end - range->start;
+        lfs_ranges_add(out, LFS_MOVE(*range));
+    }
+    return 0;
+}
+
 static int find_ranges(lfs_ranges *out, const task *work, lfs_error *err)
 {
     LFS_EACH (row, &work->rows) {
         lfs_blob_address address = address_in(work->column, *row);
-        lfs_stored_range range;
-        int result = check_live(&address, err);
-        if (result == 0)
-            result = lfs_blob_stored_range(&range, &address, err);
-        if (result == -ENOENT)
-            continue;
-        LFS_TRY(result);
-        range.end = range.start + LFS_MIN(range.end - range.start, work->head_bytes);
-        lfs_ranges_add(out, range);
+        LFS_TRY(add_row(out, &address, work->head_bytes, err));
     }
     /* A stream's stay in the order of its reader. */
     if (work->goal == LFS_PREFETCH_LATER)
@@ -276,11 +279,12 @@ static void enqueue_rows(lfs_prefetcher *prefetcher, size_t queue, task model, c
 
 static void note_read(lfs_row_guess *guess, lfs_prefetcher *prefetcher, const lfs_blob *blob, lfs_range range)
 {
+    /* A list counts as one file, with all its items the size of this one. */
     lfs_row_read read = {.row = blob->row,
-                         .offset = range.offset,
+                         .offset = blob->item * blob->size + range.offset,
                          .length = range.length,
-                         .size = blob->size,
-                         .stored_size = blob->stored_size};
+                         .size = blob->item_count * blob->size,
+                         .stored_size = blob->item_count * blob->stored_size};
     LFS_LOCK_SCOPE(&prefetcher->lock);
     watched_column *column = find_column(prefetcher, blob->column);
     if (!column)
@@ -310,18 +314,17 @@ static void before_read(lfs_blob_observer *observer, const lfs_blob *blob, lfs_r
     lfs_store_prefetch(blob->object.store, blob->object.key, whole, &(lfs_error){0});
 }
 
-static bool before_open(lfs_blob_observer *observer, const lfs_blob_address *address)
+static void before_open(lfs_blob_observer *observer, const lfs_blob_address *address)
 {
     lfs_prefetcher *prefetcher = (lfs_prefetcher *)observer;
     LFS_LOCK_SCOPE(&prefetcher->lock);
-    return watch_column(prefetcher, address) != NULL;
+    watch_column(prefetcher, address);
 }
 
 static int learn_size(const watched_column *column, uint64_t row, lfs_error *err)
 {
     lfs_blob_address address = address_in(column, row);
-    LFS_TRY(check_live(&address, err));
-    return lfs_blob_learn_size(&address, err);
+    return LFS_TRY_NEXT(is_live(&address, err)) ? lfs_blob_learn_size(&address, err) : 0;
 }
 
 static bool size_needs_request(const watched_column *column, uint64_t row)
@@ -352,13 +355,12 @@ static void fetch_those_measured_whole(const wanted_sizes *wanted)
     LFS_AUTO(lfs_ranges) ranges = {0};
     LFS_EACH (row, &wanted->rows) {
         lfs_blob_address address = address_in(wanted->column, *row);
-        lfs_stored_range range;
-        bool is_whole = true;
-        if (lfs_blob_is_measured_whole(&is_whole, &address, &ignored) == 0 && is_whole &&
-            lfs_blob_stored_range(&range, &address, &ignored) == 0)
-            lfs_ranges_add(&ranges, range);
+        bool is_whole;
+        if (lfs_blob_is_measured_whole(&is_whole, &address, &ignored) < 0)
+            continue;
         if (!is_whole)
             break;
+        add_row(&ranges, &address, LFS_SMALL_BLOB, &ignored);
     }
     lfs_ranges_coalesce(&ranges);
     lfs_ranges_split(&ranges);
@@ -387,7 +389,7 @@ static bool before_size(lfs_blob_observer *observer, const lfs_blob_address *add
     lfs_prefetcher *prefetcher = (lfs_prefetcher *)observer;
     pthread_mutex_lock(&prefetcher->lock);
     LFS_AUTOUNREF watched_column *column = lfs_ref(watch_column(prefetcher, address));
-    bool is_size_only = column && lfs_policy_note_size(&column->policy);
+    bool is_size_only = lfs_policy_note_size(&column->policy);
     pthread_mutex_unlock(&prefetcher->lock);
     if (prefetcher->source->options.store.never_guesses)
         return true;
@@ -446,9 +448,7 @@ void lfs_prefetcher_note_listed(lfs_prefetcher *prefetcher, const lfs_blob_addre
     if (!prefetcher)
         return;
     LFS_LOCK_SCOPE(&prefetcher->lock);
-    watched_column *column = watch_column(prefetcher, address);
-    if (column)
-        lfs_policy_note_listed(&column->policy, address->row);
+    lfs_policy_note_listed(&watch_column(prefetcher, address)->policy, address->row);
 }
 
 void lfs_prefetcher_evict_idle(lfs_prefetcher *prefetcher)

@@ -9,9 +9,6 @@ enum {
         4 << 20 /* of one request: long enough to hide its latency, short enough for a reader to wait on */
 };
 
-/* Starts from {0}. */
-typedef LFS_VEC(lfs_stored_range) lfs_ranges;
-
 void lfs_ranges_clear(lfs_ranges *ranges);
 /* Takes over the range. One in a store that has no block cache is dropped. */
 void lfs_ranges_add(lfs_ranges *ranges, lfs_stored_range range);

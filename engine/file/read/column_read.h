@@ -21,6 +21,7 @@ typedef struct {
     /* Only the target's builder is filled, with a slot per row; from 2.1 on, per stored row. */
     bool validity_only;
     bool places_only;
+    lfs_extent *row_place; /* the request's */
     /* How many more items each fixed list of structs awaits. */
     uint32_t pending[LFS_MAX_FIELD_DEPTH];
     /* The lists at nodes above this one may get more items. */

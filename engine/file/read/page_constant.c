@@ -102,7 +102,7 @@ static int load_value_place(const void **out, const void *context, lfs_scratch *
     lfs_span header, words;
     LFS_TRY(lfs_page_buffer(&buffer, page->rows, 0, err));
     lfs_region start = {.position = buffer.position, .size = LFS_MIN(buffer.size, MAX_VALUE_HEADER)};
-    LFS_TRY(lfs_file_fetch(&header, page->rows->file, start, scratch, err));
+    LFS_TRY(lfs_file_fetch_within(&header, page->rows->file, start, start, scratch, err));
     LFS_TRY(lfs_span_take(&words, &header, 8, err));
     uint64_t count = lfs_load_le(words.ptr, 4), size = lfs_load_le(words.ptr + 4, 4);
     lfs_values *value = lfs_arena_alloc(&scratch->arena, 1, sizeof *value);

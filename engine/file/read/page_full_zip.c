@@ -259,12 +259,19 @@ int lfs_full_zip_read(const lfs_page_read *page, lfs_error *err)
     uint64_t *starts;
     LFS_TRY(describe(&zip, err));
     LFS_TRY(find_rows(&starts, &zip, err));
+    lfs_region region = {.position = zip.data.position + starts[0], .size = starts[page->rows->count] - starts[0]};
+    if (read->row_place) {
+        *read->row_place = (lfs_extent){.position = region.position, .size = region.size};
+        return 0;
+    }
     LFS_TRY(reserve_entries(&zip, page->rows->count, err));
 
     lfs_extent_kind kind = extent_kind(&zip, lfs_column_leaf(read));
     lfs_span bytes = {0};
-    if (!read->validity_only && kind == LFS_EXTENT_ENCODED) {
-        lfs_region region = {.position = zip.data.position + starts[0], .size = starts[page->rows->count] - starts[0]};
+    /* One request for a short list costs less than one for the header of each item. */
+    bool is_short_list =
+        read->places_only && zip.layers->lists && region.size <= page->rows->file->store->traits.request_bytes;
+    if (!read->validity_only && (kind == LFS_EXTENT_ENCODED || is_short_list)) {
         LFS_TRY(page->rows->count == 1 ? lfs_file_fetch_alone(&bytes, page->rows->file, region, &zip.scratch, err)
                                        : lfs_file_fetch(&bytes, page->rows->file, region, &zip.scratch, err));
     }
@@ -276,5 +283,5 @@ int lfs_full_zip_read(const lfs_page_read *page, lfs_error *err)
                          .definition = zip.control_size ? zip.definition : NULL,
                          .count = zip.count};
     LFS_TRY(lfs_levels_add(&slots, read, zip.layers, levels, &zip.scratch, err));
-    return slots.count ? add_values(&zip, bytes.ptr, starts[0], kind, err) : 0;
+    return slots.count ? add_values(&zip, kind == LFS_EXTENT_ENCODED ? bytes.ptr : NULL, starts[0], kind, err) : 0;
 }

@@ -36,7 +36,8 @@ static void prepare_column(field_read *all, size_t index)
                               .budget = &all->budget,
                               .depth = depth_of(column->field),
                               .validity_only = request->mode == LFS_READ_VALIDITY,
-                              .places_only = request->mode == LFS_READ_PLACES};
+                              .places_only = request->mode == LFS_READ_PLACES,
+                              .row_place = column->is_wanted ? request->row_place : NULL};
     read->target = LFS_MIN(depth_of(request->field), read->depth) - 1;
     read->nodes = lfs_alloc(read->depth, sizeof *read->nodes);
     lfs_read_mode mode = column->is_wanted || read->validity_only ? request->mode : LFS_READ_EXTENTS;
@@ -119,7 +120,7 @@ static int read_column(size_t index, void *context, lfs_error *err)
     field_read *all = context;
     lfs_column_read *read = &all->reads[index];
     if (read_rows(read, all->request->first_row, all->request->row_count, err) < 0 ||
-        check_lengths(read, all->request->row_count, err) < 0)
+        (!read->row_place && check_lengths(read, all->request->row_count, err) < 0))
         return lfs_error_wrap(err, "data file %s, column %s", read->part->file->key,
                               read->nodes[read->depth - 1].field->path);
     return 0;
@@ -267,6 +268,8 @@ int lfs_read_field(lfs_array *out, const lfs_read_request *request, lfs_arena *a
     LFS_TRY(lfs_budget_spend(&all.budget, &all.budget.work, request->row_count, 1, err));
     lfs_read_plan_make(&all.plan, request);
     LFS_TRY(read_columns(&all, err));
+    if (request->row_place)
+        return 0;
     for (size_t i = 0; i < all.plan.columns.count; i++)
         LFS_TRY(merge_column(&root, &all.reads[i], children, arena, err));
     root = descend(&root, request->field);

@@ -48,6 +48,9 @@ typedef struct {
     uint64_t first_row;
     size_t row_count;
     lfs_read_mode mode;
+    /* Optional, for one row of one leaf. If the row is stored in one piece, this gets its position and size in the data
+     * file, and it is not read. There is no array either way. */
+    lfs_extent *row_place;
 } lfs_read_request;
 
 /* True if the part holds something that the request needs, so that its file must be open. */

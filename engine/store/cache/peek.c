@@ -8,12 +8,18 @@ enum {
     SCRAP_OVERHEAD = 256
 };
 
-/* A shared object: the bytes before some offset. It is kept since a compressed value is read for its size, and then
- * from behind that for its bytes. */
+/* A shared object: the last small range that was fetched from some block. It is kept since a value may be read for its
+ * size or its items first, and then for its bytes. */
 typedef struct {
+    uint64_t offset;
     size_t length;
     uint8_t bytes[];
 } scrap;
+
+/* Longer than the id of a block, so that they can share a cache. */
+typedef struct {
+    uint64_t object, index, unused;
+} scrap_id;
 
 typedef struct {
     lfs_range_sink sink;
@@ -85,26 +91,39 @@ static bool is_scattered(lfs_block_cache *cache, lfs_cached_object *object, lfs_
     return distance > 2 * LFS_BLOCK_SIZE && ++object->lone_misses > MISSES_BEFORE_SCRAPS;
 }
 
+static void keep_scrap(lfs_block_cache *cache, const lfs_cached_object *object, lfs_range range)
+{
+    LFS_AUTOUNREF scrap *fetched = lfs_shared_new(sizeof *fetched + range.length, NULL);
+    *fetched = (scrap){.offset = range.offset, .length = range.length};
+    memcpy(fetched->bytes, range.out, range.length);
+    scrap_id id = {.object = object->serial, .index = range.offset / LFS_BLOCK_SIZE};
+    lfs_cache_remove(cache->pool->blocks, lfs_span_of(&id, sizeof id));
+    lfs_cache_put(cache->pool->blocks, lfs_span_of(&id, sizeof id), fetched, SCRAP_OVERHEAD + range.length);
+}
+
+static bool read_from_scrap(lfs_block_cache *cache, const lfs_cached_object *object, uint64_t index, lfs_range range)
+{
+    scrap_id id = {.object = object->serial, .index = index};
+    LFS_AUTOUNREF scrap *kept = lfs_cache_peek(cache->pool->blocks, lfs_span_of(&id, sizeof id));
+    if (!kept || range.offset < kept->offset || range.offset - kept->offset + range.length > kept->length)
+        return false;
+    cache->store->stats.cache_hits++;
+    memcpy(range.out, kept->bytes + (range.offset - kept->offset), range.length);
+    return true;
+}
+
 int lfs_block_cache_read_alone(lfs_block_cache *cache, const char *key, lfs_range range, lfs_error *err)
 {
     if (range.length > LARGEST_SCRAP)
         return lfs_block_cache_read_ranges(cache, key, &range, 1, err);
     LFS_AUTOUNREF lfs_cached_object *object = NULL;
     LFS_TRY(lfs_cached_object_get(&object, cache, key, err));
-    uint64_t id[] = {object->serial, range.offset + range.length, 0}; /* longer than that of a block */
-    lfs_span scrap_key = lfs_span_of(id, sizeof id);
-    LFS_AUTOUNREF scrap *kept = lfs_cache_peek(cache->pool->blocks, scrap_key);
-    if (kept && kept->length >= range.length) {
-        cache->store->stats.cache_hits++;
-        memcpy(range.out, kept->bytes + kept->length - range.length, range.length);
+    uint64_t index = range.offset / LFS_BLOCK_SIZE;
+    if (read_from_scrap(cache, object, index, range) || read_from_scrap(cache, object, index - 1, range))
         return 0;
-    }
     if (!needs_request(cache, object, range) || !is_scattered(cache, object, range))
         return lfs_block_cache_read_ranges(cache, key, &range, 1, err);
     LFS_TRY(fetch_exactly(cache, object, range, err));
-    LFS_AUTOUNREF scrap *fetched = lfs_shared_new(sizeof *fetched + range.length, NULL);
-    fetched->length = range.length;
-    memcpy(fetched->bytes, range.out, range.length);
-    lfs_cache_put(cache->pool->blocks, scrap_key, fetched, SCRAP_OVERHEAD + range.length);
+    keep_scrap(cache, object, range);
     return 0;
 }

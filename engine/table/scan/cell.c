@@ -143,3 +143,19 @@ int lfs_cell_read(lfs_cell *out, const lfs_snapshot *snapshot, const lfs_field *
     out->array.field = field;
     return 0;
 }
+
+int lfs_cell_find_items(lfs_extent *out, const lfs_snapshot *snapshot, const lfs_field *leaf, uint64_t row,
+                        lfs_error *err)
+{
+    const lfs_fragment *fragment = lfs_snapshot_fragment_of(snapshot, row);
+    lfs_read_request read = {.field = lfs_field_list_ancestor(leaf),
+                             .wants_leaf = is_within,
+                             .context = leaf,
+                             .first_row = row - fragment->first_row,
+                             .row_count = 1,
+                             .mode = LFS_READ_PLACES,
+                             .row_place = out};
+    LFS_AUTO(lfs_arena) arena = {0};
+    *out = (lfs_extent){0};
+    return lfs_fragment_read(&(lfs_array){0}, snapshot, fragment, read, &arena, err);
+}

@@ -24,6 +24,10 @@ void lfs_cell_clear(lfs_cell *cell);
 int lfs_cell_read(lfs_cell *out, const lfs_snapshot *snapshot, const lfs_field *field, uint64_t row, lfs_read_mode mode,
                   lfs_error *err);
 
+/* Where all of a row's items of a leaf lie in its data file; empty unless they are stored in one piece. */
+int lfs_cell_find_items(lfs_extent *out, const lfs_snapshot *snapshot, const lfs_field *leaf, uint64_t row,
+                        lfs_error *err);
+
 /* Lasts while the cell does, and stays where it is. */
 static inline lfs_value lfs_cell_value(const lfs_cell *cell)
 {
