@@ -230,34 +230,43 @@ static bool can_extend(const lfs_fetch *fetch, uint64_t index, lfs_fetch_purpose
                      (purpose == LFS_FETCH_AHEAD || index - fetch->first < DEMAND_BLOCKS_LIMIT);
 }
 
-static bool is_far_down_a_guess(const lfs_block *block)
+/* Needs the lock. */
+static lfs_fetch *plan_up_to(lfs_fetches *plan, lfs_block_cache *cache, lfs_cached_object *object, uint64_t index,
+                             lfs_fetch_purpose purpose)
 {
-    return block->state == LFS_BLOCK_PENDING && block->ticket->is_guess &&
-           block->id.index > block->ticket->next_index + MOST_AWAITED_BLOCKS;
-}
-
-lfs_block *lfs_block_find_or_reserve(lfs_fetches *plan, lfs_block_cache *cache, lfs_cached_object *object,
-                                     uint64_t index, lfs_fetch_purpose purpose)
-{
-    lfs_block *present = lfs_block_find(cache, object, index);
-    if (present && !(purpose == LFS_FETCH_DEMAND && is_far_down_a_guess(present)))
-        return present;
     if (!plan->count || !can_extend(plan->items[plan->count - 1], index, purpose)) {
         LFS_PUSH(plan, fetch_new(cache, object, index, purpose));
         cache->fetches++;
     }
     lfs_fetch *fetch = plan->items[plan->count - 1];
     reserve_up_to(fetch, index + 1);
-    if (present) {
-        lfs_unref(present->ticket);
-        present->ticket = lfs_ref(fetch->ticket);
-        *slot_of(fetch, index) = present;
-    }
+    return fetch;
+}
+
+lfs_block *lfs_block_find_or_reserve(lfs_fetches *plan, lfs_block_cache *cache, lfs_cached_object *object,
+                                     uint64_t index, lfs_fetch_purpose purpose)
+{
+    lfs_block *present = lfs_block_find(cache, object, index);
+    if (present)
+        return present;
+    lfs_fetch *fetch = plan_up_to(plan, cache, object, index, purpose);
     if (purpose == LFS_FETCH_AHEAD) {
         fetch->counted_ahead++;
         cache->pool->blocks_ahead++;
     }
     return lfs_ref(*slot_of(fetch, index));
+}
+
+void lfs_block_overtake_guess(lfs_fetches *plan, lfs_block_cache *cache, lfs_cached_object *object, lfs_block *block)
+{
+    uint64_t index = block->id.index;
+    if (block->state != LFS_BLOCK_PENDING || !block->ticket->is_guess || cache->ignores_ranges ||
+        index <= block->ticket->next_index + MOST_AWAITED_BLOCKS)
+        return;
+    lfs_fetch *fetch = plan_up_to(plan, cache, object, index, LFS_FETCH_DEMAND);
+    *slot_of(fetch, index) = lfs_ref(block);
+    lfs_unref(block->ticket);
+    block->ticket = lfs_ref(fetch->ticket);
 }
 
 static int ask_version(lfs_fetch *fetch, lfs_error *err)

@@ -23,10 +23,12 @@ typedef LFS_VEC(lfs_fetch *) lfs_fetches;
 /* Needs the lock. A new reference, or NULL. */
 lfs_block *lfs_block_find(lfs_block_cache *cache, const lfs_cached_object *object, uint64_t index);
 /* Needs the lock, and gives a new reference. An absent block is reserved for the last of `plan` or for a new fetch,
- * whichever suits; indices must rise from call to call. A reader also takes over a block that lies far down a guess's
- * request, and whichever of the two gets there first fills it. */
+ * whichever suits; indices must rise from call to call. */
 lfs_block *lfs_block_find_or_reserve(lfs_fetches *plan, lfs_block_cache *cache, lfs_cached_object *object,
                                      uint64_t index, lfs_fetch_purpose purpose);
+/* Needs the lock. If the block lies far down a guess's request, adds it to `plan` too; the first to get there fills it.
+ */
+void lfs_block_overtake_guess(lfs_fetches *plan, lfs_block_cache *cache, lfs_cached_object *object, lfs_block *block);
 /* Runs each fetch on a thread of its own, and empties the plan. Without the lock. */
 void lfs_fetches_start(lfs_fetches *plan);
 /* Learns the object's version from a request for its last blocks, on the calling thread. */

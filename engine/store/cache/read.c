@@ -6,7 +6,8 @@
 enum {
     WAVE_FETCHES_LIMIT = 32,
     WAVE_BLOCKS_LIMIT = 1024,
-    STEP_BLOCKS = 64, /* of a request that is worth its latency */
+    MOST_OVERTAKING_PIECES = 5, /* a longer read would fetch too much twice */
+    STEP_BLOCKS = 64,           /* of a request that is worth its latency */
     WINDOW_LIMIT = 64 << 20,
     KEPT_BEHIND = 4 << 20 /* for reads that arrive late */
 };
@@ -149,6 +150,8 @@ static int reserve_wave(size_t *end, lfs_fetches *plan, reading *job, size_t fro
         if (blocks++ == WAVE_BLOCKS_LIMIT || plan->count == WAVE_FETCHES_LIMIT)
             break;
         part->block = lfs_block_find_or_reserve(plan, cache, job->object, part->index, job->purpose);
+        if (job->purpose == LFS_FETCH_DEMAND && job->pieces.count <= MOST_OVERTAKING_PIECES)
+            lfs_block_overtake_guess(plan, cache, job->object, part->block);
     }
     if (!plan->count && job->purpose == LFS_FETCH_DEMAND)
         cache->store->stats.cache_hits++;
