@@ -1,10 +1,11 @@
 #include "engine/store/cache/disk.h"
 
 #include <fcntl.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <sys/queue.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "engine/base/fileio.h"
@@ -17,6 +18,7 @@ enum {
     BLOCKS_PER_FILE = 64,
     PAGE = 4096, /* the size of the checksum table, and the unit in which disks allocate */
     BLOCK_INDEX_BITS = 24,
+    GATHERING_US = 2000, /* one long write costs much less than its blocks do singly */
     WRITER_NICENESS = 10,
     OPEN_FLAGS = O_NOFOLLOW | O_NONBLOCK
 };
@@ -25,6 +27,7 @@ typedef struct queued {
     STAILQ_ENTRY(queued) link;
     lfs_disk_key key;
     lfs_block *block;
+    uint64_t number; /* a note may be queued again before it is written */
     bool must_keep;
 } queued;
 
@@ -151,15 +154,6 @@ uint8_t *lfs_disk_cache_load(lfs_disk_cache *disk, lfs_disk_key key, uint64_t in
     return bytes;
 }
 
-static int write_block(int fd, const queued *item, lfs_error *err)
-{
-    uint64_t index = item->block->id.index;
-    lfs_span bytes = lfs_span_of(item->block->bytes, item->block->length);
-    uint64_t sum = checksum(item->key, index, bytes);
-    LFS_TRY(lfs_fd_write(fd, bytes, block_offset(index), err));
-    return lfs_fd_write(fd, lfs_span_of(&sum, sizeof sum), checksum_offset(index), err);
-}
-
 static int open_directory(lfs_fd *out, const lfs_disk_cache *disk, lfs_error *err)
 {
     *out = open_own(disk->path, O_RDONLY | O_DIRECTORY);
@@ -170,27 +164,61 @@ static int open_directory(lfs_fd *out, const lfs_disk_cache *disk, lfs_error *er
     return *out < 0 ? lfs_fail_errno(err, "cannot open it") : 0;
 }
 
-/* The items all belong in one file. */
-static int write_batch(const lfs_disk_cache *disk, queued *const *batch, size_t count, lfs_error *err)
+static bool same_file(const queued *a, const queued *b)
 {
-    uint64_t bytes = PAGE;
+    return a->key.name == b->key.name && a->block->id.index / BLOCKS_PER_FILE == b->block->id.index / BLOCKS_PER_FILE;
+}
+
+static bool follows(const queued *next, const queued *last)
+{
+    return same_file(last, next) && next->block->id.index == last->block->id.index + 1 &&
+           last->block->length == LFS_BLOCK_SIZE;
+}
+
+/* Each of the items follows the one before. */
+static int write_run(const lfs_disk_cache *disk, queued *const *run, size_t count, lfs_error *err)
+{
+    uint64_t first = run[0]->block->id.index, sums[BLOCKS_PER_FILE];
+    struct iovec parts[BLOCKS_PER_FILE];
+    size_t length = 0;
+    for (size_t i = 0; i < count; i++) {
+        const lfs_block *block = run[i]->block;
+        sums[i] = checksum(run[i]->key, first + i, lfs_span_of(block->bytes, block->length));
+        parts[i] = (struct iovec){.iov_base = block->bytes, .iov_len = block->length};
+        length += block->length;
+    }
+    LFS_AUTO(lfs_fd) fd = open_file(disk, run[0]->key.name, first, O_WRONLY | O_CREAT);
+    if (fd < 0)
+        return lfs_fail_errno(err, "cannot make a file");
+    ssize_t written = pwritev(fd, parts, (int)count, (off_t)block_offset(first));
+    if (written != (ssize_t)length)
+        return written < 0 ? lfs_fail_errno(err, "cannot write") : lfs_fail(err, ENOSPC, "the disk is full");
+    return lfs_fd_write(fd, lfs_span_of(sums, count * sizeof *sums), checksum_offset(first), err);
+}
+
+static int by_place(const void *left, const void *right)
+{
+    const queued *a = *(queued *const *)left, *b = *(queued *const *)right;
+    return LFS_COMPARE(a->key.name, b->key.name) ?: LFS_COMPARE(a->block->id.index, b->block->id.index) ?: LFS_COMPARE(a->number, b->number);
+}
+
+static int write_batch(const lfs_disk_cache *disk, queued **batch, size_t count, lfs_error *err)
+{
+    qsort(batch, count, sizeof(queued *), by_place);
+    uint64_t bytes = 0;
     for (size_t i = 0; i < count; i++)
-        bytes += (batch[i]->block->length + PAGE - 1) / PAGE * PAGE;
+        bytes +=
+            (batch[i]->block->length + PAGE - 1) / PAGE * PAGE + (i && same_file(batch[i - 1], batch[i]) ? 0 : PAGE);
     LFS_AUTO(lfs_fd) directory = -1;
     LFS_AUTO(lfs_fd) reservation = -1;
     LFS_TRY(open_directory(&directory, disk, err));
     LFS_TRY(lfs_disk_space_reserve(&reservation, directory, bytes, disk->capacity, err));
-    LFS_AUTO(lfs_fd) fd = open_file(disk, batch[0]->key.name, batch[0]->block->id.index, O_WRONLY | O_CREAT);
-    if (fd < 0)
-        return lfs_fail_errno(err, "cannot make a file");
-    for (size_t i = 0; i < count; i++)
-        LFS_TRY(write_block(fd, batch[i], err));
+    for (size_t first = 0, end = 1; first < count; first = end++) {
+        while (end < count && follows(batch[end], batch[end - 1]))
+            end++;
+        LFS_TRY(write_run(disk, batch + first, end - first, err));
+    }
     return 0;
-}
-
-static bool same_file(const queued *a, const queued *b)
-{
-    return a->key.name == b->key.name && a->block->id.index / BLOCKS_PER_FILE == b->block->id.index / BLOCKS_PER_FILE;
 }
 
 /* Gives 0 once the cache is closing and all is written, or the writer has been replaced. */
@@ -200,13 +228,16 @@ static size_t take_batch(lfs_disk_cache *disk, queued **batch, bool is_urgent)
     LFS_LOCK_SCOPE(&disk->lock);
     while (STAILQ_EMPTY(&disk->queue) && !disk->closing && disk->is_urgent == is_urgent)
         pthread_cond_wait(&disk->work, &disk->lock);
+    if (disk->backlog < most * LFS_BLOCK_SIZE) {
+        pthread_mutex_unlock(&disk->lock);
+        usleep(GATHERING_US);
+        pthread_mutex_lock(&disk->lock);
+    }
     if (disk->is_urgent != is_urgent)
         return 0;
     size_t count = 0;
     while (count < most && !STAILQ_EMPTY(&disk->queue)) {
         queued *item = STAILQ_FIRST(&disk->queue);
-        if (count && !same_file(batch[0], item))
-            break;
         STAILQ_REMOVE_HEAD(&disk->queue, link);
         disk->backlog -= item->block->length;
         batch[count++] = item;
@@ -303,7 +334,7 @@ void lfs_disk_cache_save(lfs_disk_cache *disk, lfs_disk_key key, lfs_block *bloc
     if (disk->backlog >= disk->backlog_limit && !must_keep)
         return;
     queued *item = lfs_alloc(1, sizeof *item);
-    *item = (queued){.key = key, .block = lfs_ref(block), .must_keep = must_keep};
+    *item = (queued){.key = key, .block = lfs_ref(block), .number = disk->queued_count, .must_keep = must_keep};
     STAILQ_INSERT_TAIL(&disk->queue, item, link);
     disk->backlog += block->length;
     disk->queued_count++;
