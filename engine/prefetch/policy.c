@@ -42,6 +42,7 @@ void lfs_prefetch_policy_clear(lfs_prefetch_policy *policy)
 void lfs_row_guess_clear(lfs_row_guess *guess)
 {
     lfs_free(guess->soon.items);
+    lfs_free(guess->neighbours.items);
     lfs_free(guess->later.items);
 }
 
@@ -160,11 +161,14 @@ static bool is_due(const lfs_prefetch_policy *policy, const lfs_row_stream *stre
     return at.is_listed && at.position + reach > stream->last && at.position < stream->last + reach;
 }
 
-/* Turns each guessed row that has neighbours which are due into one guess of them all. */
+/* Turns each guessed row that has neighbours which are due into one guess of them all. A row that was taken along
+ * earlier stays as it is: it is on the disk by now, where the next ones may push it out. */
 static void take_neighbours(lfs_row_guess *guess, lfs_prefetch_policy *policy, const lfs_row_stream *stream)
 {
-    size_t alone = 0;
-    LFS_EACH (row, &guess->soon) {
+    LFS_AUTOFREE lfs_row_numbers guessed = LFS_MOVE(guess->soon), fresh = {0};
+    LFS_EACH (row, &guessed)
+        LFS_PUSH(policy->is_taken[*row % MOST_LISTED] ? &guess->soon : &fresh, *row);
+    LFS_EACH (row, &fresh) {
         if (policy->is_taken[*row % MOST_LISTED])
             continue;
         uint64_t first = *row;
@@ -174,16 +178,15 @@ static void take_neighbours(lfs_row_guess *guess, lfs_prefetch_policy *policy, c
         while (last + 1 < policy->limits.rows && last - *row < MOST_NEIGHBOURS && is_due(policy, stream, last + 1))
             last++;
         if (first == last) {
-            guess->soon.items[alone++] = *row;
+            LFS_PUSH(&guess->soon, *row);
             continue;
         }
         for (uint64_t neighbour = first; neighbour <= last; neighbour++) {
             if (!policy->is_taken[neighbour % MOST_LISTED])
-                LFS_PUSH(&guess->later, neighbour);
+                LFS_PUSH(&guess->neighbours, neighbour);
             policy->is_taken[neighbour % MOST_LISTED] = true;
         }
     }
-    guess->soon.count = alone;
 }
 
 /* Returns whether the read had been guessed, and lies among others that were. */

@@ -76,10 +76,11 @@ typedef struct {
 
 /* Starts from {0}. */
 typedef struct {
-    bool is_read_whole;    /* the file in hand, which has only been begun */
-    lfs_row_numbers soon;  /* in the order that they will be read */
-    uint64_t head_bytes;   /* how much of each of those to fetch, at most */
-    lfs_row_numbers later; /* to be fetched in long ranges */
+    bool is_read_whole;         /* the file in hand, which has only been begun */
+    lfs_row_numbers soon;       /* in the order that they will be read */
+    uint64_t head_bytes;        /* how much of each of those to fetch, at most */
+    lfs_row_numbers neighbours; /* runs of rows, one of which is wanted soon and the rest before long */
+    lfs_row_numbers later;      /* of a fill, to be fetched in long ranges */
 } lfs_row_guess;
 
 void lfs_prefetch_policy_clear(lfs_prefetch_policy *policy);

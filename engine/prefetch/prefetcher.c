@@ -34,6 +34,7 @@ typedef struct task {
     STAILQ_ENTRY(task) link;
     watched_column *column;
     lfs_prefetch_goal goal;
+    bool is_fill;
     lfs_row_numbers rows;
     uint64_t head_bytes;
     lfs_stored_range range;
@@ -143,7 +144,7 @@ static uint64_t bytes_of(const task *work)
 /* Needs the lock. */
 static bool is_wanted(const task *work)
 {
-    return !work->column->is_evicted && !(work->goal == LFS_PREFETCH_LATER && work->column->has_failed_to_fill);
+    return !work->column->is_evicted && !(work->is_fill && work->column->has_failed_to_fill);
 }
 
 /* Needs the lock. A fill leaves half of the window to the streams. */
@@ -153,7 +154,7 @@ static task *next_task(const lfs_prefetcher *prefetcher, size_t *queue)
         task *first = STAILQ_FIRST(&prefetcher->queues[*queue]);
         if (!first)
             continue;
-        uint64_t allowed = prefetcher->limits.window_bytes / (first->goal == LFS_PREFETCH_LATER ? 2 : 1);
+        uint64_t allowed = prefetcher->limits.window_bytes / (first->is_fill ? 2 : 1);
         return *queue == SOON_ROWS || prefetcher->bytes_under_way < allowed ? first : NULL;
     }
     return NULL;
@@ -225,14 +226,14 @@ static void run_task(lfs_prefetcher *prefetcher, const task *work)
     pthread_mutex_lock(&prefetcher->lock);
     prefetcher->bytes_under_way -= bytes_of(work);
 
-    bool is_fill = work->goal == LFS_PREFETCH_LATER;
     if (result < 0) {
-        work->column->has_failed_to_fill |= is_fill;
+        work->column->has_failed_to_fill |= work->is_fill;
         return;
     }
     LFS_EACH (range, &found)
-        enqueue(prefetcher, is_fill ? LATER_RANGES : SOON_RANGES,
-                (task){.column = work->column, .goal = work->goal, .range = LFS_MOVE(*range)});
+        enqueue(
+            prefetcher, work->is_fill ? LATER_RANGES : SOON_RANGES,
+            (task){.column = work->column, .goal = work->goal, .is_fill = work->is_fill, .range = LFS_MOVE(*range)});
 }
 
 static bool is_stopping(void *prefetcher)
@@ -263,7 +264,7 @@ static void *run_worker(void *context)
 }
 
 /* Needs the lock. Each fragment's rows are a task, since finding them may take requests, which then overlap. */
-static void enqueue_rows(lfs_prefetcher *prefetcher, size_t queue, task model, const lfs_row_numbers *rows)
+static void enqueue_rows(lfs_prefetcher *prefetcher, task model, const lfs_row_numbers *rows)
 {
     const lfs_snapshot *snapshot = model.column->snapshot;
     for (size_t i = 0; i < rows->count; i++) {
@@ -271,7 +272,7 @@ static void enqueue_rows(lfs_prefetcher *prefetcher, size_t queue, task model, c
         bool is_last = i + 1 == rows->count;
         if (is_last || lfs_snapshot_fragment_of(snapshot, rows->items[i]) !=
                            lfs_snapshot_fragment_of(snapshot, rows->items[i + 1])) {
-            enqueue(prefetcher, queue, model);
+            enqueue(prefetcher, model.is_fill ? LATER_ROWS : SOON_ROWS, model);
             model.rows = (lfs_row_numbers){0};
         }
     }
@@ -292,11 +293,12 @@ static void note_read(lfs_row_guess *guess, lfs_prefetcher *prefetcher, const lf
     lfs_policy_note_read(guess, &column->policy, &read);
     if (prefetcher->source->options.store.never_guesses)
         return;
-    enqueue_rows(prefetcher, SOON_ROWS,
-                 (task){.column = column, .goal = LFS_PREFETCH_SOON, .head_bytes = guess->head_bytes}, &guess->soon);
-    enqueue_rows(prefetcher, LATER_ROWS,
-                 (task){.column = column, .goal = LFS_PREFETCH_LATER, .head_bytes = prefetcher->limits.cache_bytes},
-                 &guess->later);
+    task whole = {.column = column, .goal = LFS_PREFETCH_LATER, .head_bytes = prefetcher->limits.cache_bytes};
+    enqueue_rows(prefetcher, (task){.column = column, .goal = LFS_PREFETCH_SOON, .head_bytes = guess->head_bytes},
+                 &guess->soon);
+    enqueue_rows(prefetcher, whole, &guess->neighbours);
+    whole.is_fill = true;
+    enqueue_rows(prefetcher, whole, &guess->later);
     wake_worker(prefetcher);
 }
 

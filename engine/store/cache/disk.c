@@ -15,7 +15,8 @@
 #include "engine/store/cache/disk_space.h"
 
 enum {
-    BLOCKS_PER_FILE = 64,
+    BLOCKS_PER_FILE = 16, /* files are evicted whole, so a block in use keeps all the others */
+    BATCH_BLOCKS = 64,
     PAGE = 4096, /* the size of the checksum table, and the unit in which disks allocate */
     BLOCK_INDEX_BITS = 24,
     GATHERING_US = 2000, /* one long write costs much less than its blocks do singly */
@@ -105,7 +106,7 @@ static int open_own(const char *path, int flags)
 
 static int open_file(const lfs_disk_cache *disk, uint64_t name, uint64_t index, int flags)
 {
-    LFS_AUTOFREE char *path = lfs_format("%s/%016" PRIx64 "-%" PRIu64, disk->path, name, index / BLOCKS_PER_FILE);
+    LFS_AUTOFREE char *path = lfs_format("%s/%016" PRIx64 "-%08" PRIx64, disk->path, name, index / BLOCKS_PER_FILE);
     return open_own(path, flags);
 }
 
@@ -224,7 +225,7 @@ static int write_batch(const lfs_disk_cache *disk, queued **batch, size_t count,
 /* Gives 0 once the cache is closing and all is written, or the writer has been replaced. */
 static size_t take_batch(lfs_disk_cache *disk, queued **batch, bool is_urgent)
 {
-    size_t most = LFS_MIN(BLOCKS_PER_FILE, disk->capacity / 8 / LFS_BLOCK_SIZE + 1);
+    size_t most = LFS_MIN(BATCH_BLOCKS, disk->capacity / 8 / LFS_BLOCK_SIZE + 1);
     LFS_LOCK_SCOPE(&disk->lock);
     while (STAILQ_EMPTY(&disk->queue) && !disk->closing && disk->is_urgent == is_urgent)
         pthread_cond_wait(&disk->work, &disk->lock);
@@ -285,7 +286,7 @@ static void end_batch(lfs_disk_cache *disk, queued **batch, size_t count, const 
 
 static void *write_queue(lfs_disk_cache *disk, bool is_urgent)
 {
-    queued *batch[BLOCKS_PER_FILE];
+    queued *batch[BATCH_BLOCKS];
     for (;;) {
         size_t count = take_batch(disk, batch, is_urgent);
         if (!count)

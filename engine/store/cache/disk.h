@@ -1,4 +1,4 @@
-/* Blocks on a local disk, shared by any number of processes. A file holds up to 64 neighbouring blocks of one object,
+/* Blocks on a local disk, shared by any number of processes. A file holds up to 16 neighbouring blocks of one object,
  * sparsely, after a table of their checksums. A checksum also covers the object's name and stamp, so that a block that
  * is torn, damaged or of another version is simply a miss. Failures only cost misses, and are reported only
  * for blocks that were meant to be kept. */
