@@ -21,6 +21,7 @@ enum {
     ROWS_PER_READ_TO_FILL = 64,
     ROWS_PER_LISTED_OF_WALK = 8,
     FILL_ROWS_PER_READ = 32,
+    WINDOWS_OF_SHORT_FILL = 16, /* a second or two */
     FILL_STEP_BYTES = 4 << 20,
     MOST_FILL_STEP_ROWS = 8192,
 
@@ -189,6 +190,14 @@ static void take_neighbours(lfs_row_guess *guess, lfs_prefetch_policy *policy, c
     }
 }
 
+/* Guessing single rows would then take more requests than the rest of the fill, and cut up its ranges. */
+static bool is_fill_nearly_done(const lfs_prefetch_policy *policy)
+{
+    uint64_t left = policy->limits.rows - policy->fill_next + policy->fill_waiting;
+    return policy->fill == LFS_FILL_OF_TABLE && left &&
+           left <= WINDOWS_OF_SHORT_FILL * policy->limits.window_bytes / fetched_per_file(policy);
+}
+
 /* Returns whether the read had been guessed, and lies among others that were. */
 static bool follow(lfs_row_guess *out, lfs_prefetch_policy *policy, place at, uint64_t row)
 {
@@ -207,7 +216,7 @@ static bool follow(lfs_row_guess *out, lfs_prefetch_policy *policy, place at, ui
     /* Guesses are made half a window at a time, so that neighbours can share a request. */
     uint64_t window = window_rows(policy, stream);
     place from = {.is_listed = at.is_listed, .position = LFS_MAX(stream->planned, stream->last + 1)};
-    if (from.position <= stream->last + 1 + window / 2) {
+    if (from.position <= stream->last + 1 + window / 2 && !is_fill_nearly_done(policy)) {
         stream->planned = add_rows(&out->soon, policy, from, stream->last + 1 + window);
         out->head_bytes = reads_whole_files(policy) ? policy->limits.window_bytes : fetched_per_file(policy);
         out->head_bytes = LFS_MIN(out->head_bytes, policy->limits.window_bytes);
@@ -278,7 +287,14 @@ static void advance_fill(lfs_row_guess *out, lfs_prefetch_policy *policy)
     policy->fill_credit = 0;
     for (uint64_t next = policy->fill_next; next < end; next++)
         LFS_PUSH(&out->later, policy->fill == LFS_FILL_OF_TABLE ? next : policy->fill_rows.items[next]);
+    policy->fill_waiting += end - policy->fill_next;
     policy->fill_next = end;
+}
+
+void lfs_policy_note_filling(lfs_prefetch_policy *policy, uint64_t rows)
+{
+    assert(rows <= policy->fill_waiting);
+    policy->fill_waiting -= rows;
 }
 
 static void count_file(lfs_prefetch_policy *policy, const lfs_row_read *read)

@@ -12,7 +12,8 @@
  *   file does. So once a sixty-fourth of the rows have been read singly, and if all would fit in the cache, each
  *   further read earns 32 rows of a fill, which goes through the rows in the table's order. If the reads stay among
  *   listed rows, so does the fill.
- *   Reading in an order that jumps about the table, such as class by class, earns a fill too.
+ *   Reading in an order that jumps about the table, such as class by class, earns a fill too. Near the end of a fill of
+ *   the table, streams leave their rows to it.
  * - Sizes only, as `ls -l` does. Once several sizes have been asked for with no read between, each one earns 32 more.
  *
  * In any order, a file that is begun will be read to its end if the last ones were.
@@ -63,7 +64,8 @@ typedef struct {
     lfs_fill_state fill;
     lfs_row_numbers fill_rows; /* of a fill of listed rows */
     uint64_t fill_next, fill_credit;
-    size_t listed_filled; /* so many of the listed rows have been part of a fill */
+    uint64_t fill_waiting; /* rows that have been guessed for it, and not yet begun */
+    size_t listed_filled;  /* so many of the listed rows have been part of a fill */
 
     uint64_t unread_sizes, size_credit;
 } lfs_prefetch_policy;
@@ -88,6 +90,8 @@ void lfs_row_guess_clear(lfs_row_guess *guess);
 
 void lfs_policy_note_listed(lfs_prefetch_policy *policy, uint64_t row);
 void lfs_policy_note_read(lfs_row_guess *out, lfs_prefetch_policy *policy, const lfs_row_read *read);
+/* So many rows of a fill are now being fetched, or have been dropped. */
+void lfs_policy_note_filling(lfs_prefetch_policy *policy, uint64_t rows);
 /* Returns true if sizes are being asked for alone. */
 bool lfs_policy_note_size(lfs_prefetch_policy *policy);
 /* Takes the sizes that have been earned, and returns how many. They are best spent on the first of `candidates` whose

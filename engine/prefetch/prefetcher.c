@@ -256,6 +256,8 @@ static void *run_worker(void *context)
             continue;
         }
         STAILQ_REMOVE_HEAD(&prefetcher->queues[queue], link);
+        if (work->is_fill)
+            lfs_policy_note_filling(&work->column->policy, work->rows.count);
         if (is_wanted(work))
             run_task(prefetcher, work);
         task_free(work);

@@ -3,22 +3,13 @@
 import argparse
 import os
 import platform
-import subprocess
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import lance
 
-from . import changes, encodings, ingest, loader, reads, scale, soak, tools, training, upkeep, views
+from . import changes, encodings, ingest, loader, reads, remote, scale, soak, tools, training, upkeep, views
 from .rig import Rig
-
-
-def s3(_: Rig) -> None:
-    scripts = Path(__file__).parents[1]
-    subprocess.run([scripts / "install-s3-server"], check=True)
-    subprocess.run([sys.executable, scripts / "bench-s3"], check=True)
-
 
 PARTS: dict[str, Callable[[Rig], None]] = {
     "tools": tools.run,
@@ -27,7 +18,11 @@ PARTS: dict[str, Callable[[Rig], None]] = {
     "loader": loader.run,
     "ingest": ingest.run,
     "samples": ingest.run_samples,
-    "s3": s3,
+    "s3": remote.run,
+    "s3-files": remote.files.run,
+    "s3-kinds": remote.kinds.run,
+    "s3-epochs": remote.epochs.run,
+    "s3-large": remote.epochs.run_large,
     "scale": scale.run,
     "walks": scale.walks,
     "changes": changes.run,

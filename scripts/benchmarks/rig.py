@@ -117,7 +117,7 @@ class Rig:
 
     @contextmanager
     def lancefs(
-        self, source: Path, *options: str, may_share_core: bool = True, program: Path = LANCEFS
+        self, source: Path | str, *options: str, may_share_core: bool = True, program: Path = LANCEFS
     ) -> Iterator[Mount]:
         wrapper = [] if may_share_core else ["setpriv", "--bounding-set=-sys_nice", "--inh-caps=-sys_nice"]
         all_options = ",".join([self.options, *options])

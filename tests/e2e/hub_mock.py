@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from functools import lru_cache
 from urllib.parse import parse_qs, quote, unquote
 
 from mock_server import MockServer, Reply, file_reply
@@ -22,10 +23,17 @@ def json_reply(value, headers=()):
     return Reply(200, json.dumps(value), {"Content-Type": "application/json", **dict(headers)})
 
 
+@lru_cache
 def object_id(data):
     return (hashlib.sha256 if len(data) >= LARGE else hashlib.sha1)(data).hexdigest()
 
 
+@lru_cache
+def etag_of(data):
+    return f'"{hashlib.md5(data).hexdigest()}"'
+
+
+@lru_cache
 def xet_hash(data):
     return hashlib.blake2s(data).hexdigest()
 
@@ -125,7 +133,7 @@ class HubMock:
         if request.query["signature"] != str(self.signature):
             return Reply(403)
         data = self.contents[request.path[1:]]
-        return file_reply(request, data, {"ETag": f'"{hashlib.md5(data).hexdigest()}"'})
+        return file_reply(request, data, {"ETag": etag_of(data)})
 
     def _entry(self, files, path):
         if path not in files:

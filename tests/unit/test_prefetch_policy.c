@@ -42,6 +42,7 @@ static void read_start(reader *self, uint64_t row, uint64_t length, uint64_t siz
         self->later[*guessed]++;
     self->soon_count += guess.soon.count;
     self->later_count += guess.later.count;
+    lfs_policy_note_filling(&self->policy, guess.later.count);
     if (guess.soon.count)
         self->head_bytes = guess.head_bytes;
 }
