@@ -89,6 +89,8 @@ int lfs_file_visit_pages(lfs_file *file, uint32_t index, uint64_t first, uint64_
     if (first > total || count > total - first)
         return lfs_fail(err, EIO, "rows %" PRIu64 "+%" PRIu64 " exceed the %" PRIu64 " that column %" PRIu32 " has",
                         first, count, total, index);
+    size_t first_page = lfs_find_start(starts, column->page_count, first);
+    size_t end_page = lfs_find_start(starts, column->page_count, first + count - 1) + 1;
     while (count) {
         size_t page = lfs_find_start(starts, column->page_count, first);
         lfs_page_rows rows = {.file = file,
@@ -96,7 +98,9 @@ int lfs_file_visit_pages(lfs_file *file, uint32_t index, uint64_t first, uint64_
                               .page = page,
                               .page_rows = starts[page + 1] - starts[page],
                               .first = first - starts[page],
-                              .count = LFS_MIN(count, starts[page + 1] - first)};
+                              .count = LFS_MIN(count, starts[page + 1] - first),
+                              .first_page = first_page,
+                              .end_page = end_page};
         if (lfs_cancelled())
             return lfs_fail(err, EINTR, "interrupted");
         if (visit(&rows, context, err) < 0)
@@ -119,6 +123,22 @@ int lfs_page_buffer(lfs_region *out, const lfs_page_rows *rows, size_t index, lf
         return lfs_fail(err, EIO, "there is no buffer %zu", index);
     *out = (lfs_region){.position = page->buffer_positions[index], .size = page->buffer_sizes[index]};
     return 0;
+}
+
+int lfs_page_gather_offsets(const lfs_page_rows *rows, size_t index, lfs_error *err)
+{
+    const lfs_store_traits *traits = &rows->file->store->traits;
+    if (!traits->has_block_cache || rows->page + 1 == rows->end_page ||
+        (rows->page - rows->first_page) % traits->parallel_requests)
+        return 0;
+    LFS_AUTOFREE LFS_VEC(lfs_range) ranges = {0};
+    for (size_t i = rows->page; i < LFS_MIN(rows->page + traits->parallel_requests, rows->end_page); i++) {
+        const Pb__Page *page = rows->column->pages[i];
+        if (index < page->n_buffer_sizes && page->buffer_sizes[index] <= traits->request_bytes / 4)
+            LFS_PUSH(&ranges,
+                     (lfs_range){.offset = page->buffer_positions[index], .length = page->buffer_sizes[index]});
+    }
+    return lfs_store_read_ranges(rows->file->store, rows->file->key, ranges.items, ranges.count, err);
 }
 
 int lfs_page_encoding(lfs_span *out, const lfs_page_rows *rows, lfs_error *err)
