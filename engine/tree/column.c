@@ -139,8 +139,10 @@ int lfs_column_has_file(bool *out, const lfs_column *column, uint64_t row, lfs_e
     if (column->form != LFS_FORM_BLOB)
         return lfs_generated_exists(out, column, row, err);
     LFS_AUTO(lfs_cell) cell = {0};
-    /* Extents come from cached blocks, which the size will be wanted from next. */
-    lfs_read_mode mode = lfs_column_is_list(column) ? LFS_READ_VALIDITY : LFS_READ_EXTENTS;
+    /* Extents come from cached blocks, which the size will be wanted from next. But those of plain binary are spread
+     * over its pages, each a request away on a server. */
+    bool is_spread = column->leaf->type == LFS_TYPE_BINARY && column->tree->snapshot->root.store->traits.latency;
+    lfs_read_mode mode = lfs_column_is_list(column) || is_spread ? LFS_READ_VALIDITY : LFS_READ_EXTENTS;
     LFS_TRY(lfs_cell_read(&cell, column->tree->snapshot, column->cell, row, mode, err));
     *out = lfs_array_is_valid(&cell.array, cell.slot);
     return 0;

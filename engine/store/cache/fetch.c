@@ -11,7 +11,8 @@
 #define GUESS_PATIENCE (LFS_SECOND / 2)
 
 enum {
-    MERGE_GAP_BLOCKS = 4, /* this much costs less to fetch than a request does */
+    MERGE_GAP_BLOCKS = 4,     /* this much costs less to fetch than a request does */
+    WANTED_PER_REPEATED = 16, /* the gaps in what warms the cache are mostly in it already */
     DEMAND_BLOCKS_LIMIT = 64,
     MOST_AWAITED_BLOCKS = 16, /* waiting for more to arrive first takes longer than another request */
     TAIL_BLOCKS = 2,          /* so that a whole block's worth is kept, wherever the boundary falls */
@@ -26,8 +27,8 @@ struct lfs_fetch {
     lfs_fetch_purpose purpose;
     uint64_t first;
     LFS_VEC(lfs_block *) blocks; /* from `first` on; NULL for one that is delivered, or someone else's */
-    size_t counted_ahead;
-    lfs_disk_turn turn; /* empty unless it is ours */
+    size_t wanted_count;         /* the others only lie in between */
+    lfs_disk_turn turn;          /* empty unless it is ours */
 
     lfs_object_version version;
     bool whole;
@@ -206,7 +207,7 @@ static lfs_fetch *fetch_new(lfs_block_cache *cache, lfs_cached_object *object, u
                          .ticket = lfs_shared_new(sizeof *fetch->ticket, NULL),
                          .purpose = purpose,
                          .first = first};
-    fetch->ticket->is_guess = purpose != LFS_FETCH_DEMAND;
+    fetch->ticket->is_warming = purpose == LFS_FETCH_WARM;
     fetch->ticket->next_index = first;
     return fetch;
 }
@@ -224,10 +225,12 @@ static bool can_extend(const lfs_fetch *fetch, uint64_t index, lfs_fetch_purpose
 {
     if (fetch->purpose != purpose || index < end_of(fetch))
         return false;
-    return fetch->cache->ignores_ranges
-               ? index - end_of(fetch) <= lfs_blocks_in(fetch->cache->pool->budget / 4)
-               : index - end_of(fetch) <= MERGE_GAP_BLOCKS &&
-                     (purpose == LFS_FETCH_AHEAD || index - fetch->first < DEMAND_BLOCKS_LIMIT);
+    uint64_t gap = index - end_of(fetch), all_gaps = index - fetch->first - fetch->wanted_count;
+    if (fetch->cache->ignores_ranges)
+        return gap <= lfs_blocks_in(fetch->cache->pool->budget / 4);
+    if (purpose == LFS_FETCH_WARM && all_gaps > MERGE_GAP_BLOCKS + fetch->wanted_count / WANTED_PER_REPEATED)
+        return false;
+    return gap <= MERGE_GAP_BLOCKS && (purpose == LFS_FETCH_AHEAD || index - fetch->first < DEMAND_BLOCKS_LIMIT);
 }
 
 /* Needs the lock. */
@@ -240,6 +243,7 @@ static lfs_fetch *plan_up_to(lfs_fetches *plan, lfs_block_cache *cache, lfs_cach
     }
     lfs_fetch *fetch = plan->items[plan->count - 1];
     reserve_up_to(fetch, index + 1);
+    fetch->wanted_count++;
     return fetch;
 }
 
@@ -250,17 +254,14 @@ lfs_block *lfs_block_find_or_reserve(lfs_fetches *plan, lfs_block_cache *cache, 
     if (present)
         return present;
     lfs_fetch *fetch = plan_up_to(plan, cache, object, index, purpose);
-    if (purpose == LFS_FETCH_AHEAD) {
-        fetch->counted_ahead++;
-        cache->pool->blocks_ahead++;
-    }
+    cache->pool->blocks_ahead += purpose == LFS_FETCH_AHEAD;
     return lfs_ref(*slot_of(fetch, index));
 }
 
-void lfs_block_overtake_guess(lfs_fetches *plan, lfs_block_cache *cache, lfs_cached_object *object, lfs_block *block)
+void lfs_block_overtake_warming(lfs_fetches *plan, lfs_block_cache *cache, lfs_cached_object *object, lfs_block *block)
 {
     uint64_t index = block->id.index;
-    if (block->state != LFS_BLOCK_PENDING || !block->ticket->is_guess || cache->ignores_ranges ||
+    if (block->state != LFS_BLOCK_PENDING || !block->ticket->is_warming || cache->ignores_ranges ||
         index <= block->ticket->next_index + MOST_AWAITED_BLOCKS)
         return;
     lfs_fetch *fetch = plan_up_to(plan, cache, object, index, LFS_FETCH_DEMAND);
@@ -366,8 +367,9 @@ static void finish(lfs_fetch *fetch, const lfs_error *failure)
         if (listed == block)
             lfs_cache_remove(pool->blocks, block_key(block));
     }
-    assert(pool->blocks_ahead >= fetch->counted_ahead && fetch->cache->fetches > 0);
-    pool->blocks_ahead -= fetch->counted_ahead;
+    size_t blocks_ahead = fetch->purpose == LFS_FETCH_AHEAD ? fetch->wanted_count : 0;
+    assert(pool->blocks_ahead >= blocks_ahead && fetch->cache->fetches > 0);
+    pool->blocks_ahead -= blocks_ahead;
     fetch->cache->fetches--;
     fetch_free(fetch);
     pthread_cond_broadcast(&pool->changed);

@@ -6,7 +6,7 @@
 /* A shared object: how a fetch and those who wait for it reach each other. */
 typedef struct lfs_fetch_ticket {
     atomic_bool abandoned;
-    bool is_guess;
+    bool is_warming;
     uint64_t next_index; /* of the block that is due to arrive next */
     lfs_error failure;
 } lfs_fetch_ticket;
@@ -26,9 +26,10 @@ lfs_block *lfs_block_find(lfs_block_cache *cache, const lfs_cached_object *objec
  * whichever suits; indices must rise from call to call. */
 lfs_block *lfs_block_find_or_reserve(lfs_fetches *plan, lfs_block_cache *cache, lfs_cached_object *object,
                                      uint64_t index, lfs_fetch_purpose purpose);
-/* Needs the lock. If the block lies far down a guess's request, adds it to `plan` too; the first to get there fills it.
+/* Needs the lock. If the block lies far down a request that only warms the cache, adds it to `plan` too, and the first
+ * to get there fills it. A request ahead of a reader is left alone: its blocks come in the order that they are wanted.
  */
-void lfs_block_overtake_guess(lfs_fetches *plan, lfs_block_cache *cache, lfs_cached_object *object, lfs_block *block);
+void lfs_block_overtake_warming(lfs_fetches *plan, lfs_block_cache *cache, lfs_cached_object *object, lfs_block *block);
 /* Runs each fetch on a thread of its own, and empties the plan. Without the lock. */
 void lfs_fetches_start(lfs_fetches *plan);
 /* Learns the object's version from a request for its last blocks, on the calling thread. */

@@ -151,7 +151,7 @@ static int reserve_wave(size_t *end, lfs_fetches *plan, reading *job, size_t fro
             break;
         part->block = lfs_block_find_or_reserve(plan, cache, job->object, part->index, job->purpose);
         if (job->purpose == LFS_FETCH_DEMAND && job->pieces.count <= MOST_OVERTAKING_PIECES)
-            lfs_block_overtake_guess(plan, cache, job->object, part->block);
+            lfs_block_overtake_warming(plan, cache, job->object, part->block);
     }
     if (!plan->count && job->purpose == LFS_FETCH_DEMAND)
         cache->store->stats.cache_hits++;
