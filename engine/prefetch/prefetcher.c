@@ -309,7 +309,10 @@ static void before_read(lfs_blob_observer *observer, const lfs_blob *blob, lfs_r
     lfs_prefetcher *prefetcher = (lfs_prefetcher *)observer;
     LFS_AUTO(lfs_row_guess) guess = {0};
     note_read(&guess, prefetcher, blob, range);
-    if (!guess.is_read_whole || blob->form == LFS_BLOB_ENCODED || prefetcher->source->options.store.never_guesses)
+    /* Of other small ones, any read fetches all. */
+    bool is_in_parts = blob->form == LFS_BLOB_RAW ? range.length < blob->size
+                                                  : blob->form == LFS_BLOB_ZSTD && blob->stored_size > LFS_SMALL_BLOB;
+    if (!guess.is_read_whole || !is_in_parts || prefetcher->source->options.store.never_guesses)
         return;
     /* The store reads ahead for what is left of a longer one. */
     lfs_prefetch_request whole = {.offset = blob->position,

@@ -1,23 +1,24 @@
 """What a mount on S3 costs in requests, and its cache."""
 
-import json
 import os
 import random
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-import pyarrow as pa
 import pytest
 from harness import blob_table, files_under, wait_until
-from remote_mounts import bucket_of, client_fixture, empty_bucket, proxy_fixture, random_files  # noqa: F401
+from remote_mounts import (  # noqa: F401
+    MB,
+    binary_table,
+    bucket_of,
+    client_fixture,
+    disk_usage,
+    empty_bucket,
+    proxy_fixture,
+    random_files,
+    sizes_in,
+)
 
-MB = 1 << 20
 ZSTD = {"lance-encoding:compression": "zstd"}
-
-
-def sizes_in(directory):
-    with os.scandir(directory) as entries:
-        return {entry.name: entry.stat().st_size for entry in entries}
 
 
 def payload_requests(proxy):
@@ -59,11 +60,6 @@ def test_a_range_of_a_large_blob_costs_little(client, proxy, s3_place):
     assert len(proxy.requests) <= 30 and proxy.bytes_sent < 42 * MB
 
 
-def binary_table(files, metadata=None):
-    schema = pa.schema([("path", pa.string()), pa.field("files", pa.large_binary(), metadata=metadata)])
-    return pa.table([list(files), list(files.values())], schema=schema)
-
-
 @pytest.mark.parametrize(("kind", "rows_in_fragment"), [("blob", 5), ("binary", 5), ("zstd", 5), ("zstd", 1000)])
 def test_a_long_listing_waits_for_no_file_or_fragment_in_turn(client, proxy, s3_place, kind, rows_in_fragment):
     files = random_files(200, 60_000)
@@ -75,116 +71,6 @@ def test_a_long_listing_waits_for_no_file_or_fragment_in_turn(client, proxy, s3_
         proxy.latency, proxy.rounds = 0.05, 0
         assert sizes_in(mount / view / "files") == dict.fromkeys(kept, 60_000)
         assert proxy.rounds < 30  # of at least 80 requests, where there are 40 fragments
-
-
-def photos(count, size):
-    """Ten classes, taking turns. pylance compresses each such value by itself, so only a request tells its size."""
-    files = random_files(count, size)
-    return files, binary_table(files).append_column("label", pa.array([f"c{row % 10}" for row in range(count)]))
-
-
-def cost_of(proxy, work):
-    """Requests and bytes."""
-    proxy.take_requests()
-    proxy.bytes_sent = 0
-    work()
-    return len(proxy.requests), proxy.bytes_sent
-
-
-def test_names_and_sizes_of_plain_binary_fetch_no_payload(client, proxy, s3_place):
-    files, table = photos(300, 100_000)
-    total = 300 * 100_000
-    s3_place.write(table)
-    lancefs = client()
-    mount = lancefs.mount(s3_place.uri(), "refresh=3600")
-    directory = mount / "latest/files"
-    requests, fetched = cost_of(proxy, lambda: os.listdir(directory))
-    assert requests <= 3 and fetched < total / 50
-    assert cost_of(proxy, lambda: (directory / "00150.bin").read_bytes())[0] == 1
-    assert cost_of(proxy, lambda: sizes_in(directory))[1] < total / 10
-    assert sizes_in(directory) == dict.fromkeys(files, 100_000)
-    mount.unmount()
-    directory = lancefs.mount(s3_place.uri(), "refresh=3600") / "latest/files"
-    assert cost_of(proxy, lambda: sizes_in(directory))[0] <= 3
-    assert sizes_in(directory) == dict.fromkeys(files, 100_000)
-
-
-def test_names_of_text_fetch_no_text(client, proxy, s3_place):
-    texts = [None if row == 7 else data.hex() for row, data in enumerate(random_files(1000, 4000).values())]
-    s3_place.write(pa.table({"id": range(1000), "text": texts}))
-    directory = client().mount(s3_place.uri()) / "latest/text"
-    assert cost_of(proxy, lambda: os.listdir(directory))[1] < 1000 * 4000 / 10
-    assert files_under(directory) == {f"{row}.txt": text.encode() for row, text in enumerate(texts) if text}
-
-
-def test_a_probe_of_a_large_file_fetches_little_more_than_it_reads(client, proxy, s3_place):
-    files = random_files(1, 12 * MB) | {"a": os.urandom(3 * MB), "b": os.urandom(3 * MB), "c": os.urandom(3 * MB)}
-    s3_place.write(blob_table(files))
-    mount = client().mount(s3_place.uri())
-    directory = mount / "latest/files"
-    proxy.bytes_sent = 0
-    with open(directory / "00000.bin", "rb", buffering=0) as video:
-        video.seek(MB)
-        assert b"".join(video.read(MB // 16) for _ in range(32)) == files["00000.bin"][MB : 3 * MB]
-    assert (directory / "b").read_bytes() == files["b"]
-    mount.unmount()
-    assert proxy.bytes_sent < (2 * 2 + 3 + 1.5) * MB
-
-
-def test_a_shuffled_epoch_fills_the_cache_unless_told_not_to(client, proxy, s3_place):
-    files, table = photos(400, 70_000)
-    total = 400 * 70_000
-    s3_place.write(table)
-    names = random.Random(1).sample(list(files), len(files))
-
-    def read(mount, names):
-        assert all((mount / "latest/files" / name).read_bytes() == files[name] for name in names)
-
-    lancefs = client()
-    mount = lancefs.mount(s3_place.uri(), "refresh=3600")
-    assert cost_of(proxy, lambda: read(mount, names[:8]))[1] < total / 10
-    read(mount, names[8:60])
-    wait_until(lambda: lancefs.json("stats", mount)["bytes_read"] > total, "the cache is filled")
-    assert cost_of(proxy, lambda: read(mount, names[60:]))[0] == 0
-    stats = lancefs.json("stats", mount)
-    assert stats["requests"] < 120 and stats["bytes_read"] < total * 1.2
-    assert total / 2 < stats["bytes_ahead_used"] <= stats["bytes_ahead"]
-    with subprocess.Popen([lancefs.path, "stats", mount, "--watch", "--json"], stdout=subprocess.PIPE) as watcher:
-        assert json.loads(watcher.stdout.readline()) == stats
-        watcher.terminate()
-
-    frugal = client()
-    mount = frugal.mount(s3_place.uri(), "prefetch=no")
-    read(mount, names[:50] + list(files)[:10])
-    assert frugal.json("stats", mount)["bytes_ahead"] == 0
-
-
-def test_mounts_that_run_the_same_epoch_share_its_fill(client, proxy, s3_place, tmp_path):
-    files = random_files(1000, 30_000)
-    s3_place.write(blob_table(files))
-    names = random.Random(1).sample(list(files), 70)
-    mounts = [client().mount(s3_place.uri(), f"cache_dir={tmp_path}/cache", "refresh=3600") for _ in range(2)]
-    proxy.latency, proxy.bytes_sent = 0.01, 0
-    for name in names:
-        assert all((mount / "latest/files" / name).read_bytes() == files[name] for mount in mounts)
-    wait_until(lambda: disk_usage(tmp_path / "cache") > 1000 * 30_000, "the cache is filled")
-    for mount in mounts:
-        mount.unmount()
-    assert proxy.bytes_sent < 1000 * 30_000 * 1.4
-
-
-def test_a_reader_is_followed_in_the_order_of_the_listing(client, proxy, s3_place):
-    files, table = photos(400, 70_000)
-    s3_place.write(table)
-    lancefs = client()
-    mount = lancefs.mount(s3_place.uri(), "refresh=3600", "name={label}/{path}")
-    directory = mount / "latest/files/c3"
-    names = os.listdir(directory)
-    assert all((directory / name).read_bytes() == files[name] for name in names[:10])
-    wait_until(lambda: lancefs.json("stats", mount)["bytes_ahead"] > 20 * 70_000, "the next files are fetched")
-    assert all((directory / name).read_bytes() == files[name] for name in names[10:])
-    stats = lancefs.json("stats", mount)
-    assert stats["bytes_ahead_used"] == stats["bytes_ahead"] and stats["bytes_read"] < 400 * 70_000 / 4
 
 
 def test_versions_are_listed_with_their_times_in_one_request(client, proxy, s3_place):
@@ -240,10 +126,6 @@ def test_prefetch_says_what_it_cannot_do(client, proxy, s3_place, tmp_path):
         assert "is not in a lancefs mount" in lancefs.run(command, tmp_path, status=1).stderr
 
 
-def disk_usage(directory):
-    return sum(path.stat().st_blocks * 512 for path in directory.rglob("*") if path.is_file())
-
-
 def test_mounts_share_one_cache_and_keep_it_within_its_size(client, proxy, s3_place, tmp_path):
     files = random_files(12, MB)
     s3_place.write(blob_table(files))
@@ -281,20 +163,3 @@ def test_a_dataset_that_is_deleted_and_made_again_is_never_stale(client, s3, s3_
     mount.unmount()
     files = remake(3)
     shows(lancefs.mount(s3_place.uri(), f"refresh={refresh}"), files)
-
-
-def test_a_shuffle_of_a_table_four_times_the_cache_is_fetched_in_blocks(client, proxy, s3_place):
-    count, size = 4096, 32_000
-    files, table = photos(count, size)
-    s3_place.write(table)
-    mount = client("release").mount(
-        s3_place.uri(), "ro", "refresh=3600", f"cache_size={count * size // 4}", "memory=32M"
-    )
-    directory = mount / "latest/.shuffle/7/files"
-
-    def epoch():
-        for name in sorted(os.listdir(directory)):
-            assert (directory / name).read_bytes() == files[name.partition("_")[2]]
-
-    requests, fetched = cost_of(proxy, epoch)
-    assert requests < count / 3 and fetched < 1.7 * count * size, (requests, fetched / count / size)

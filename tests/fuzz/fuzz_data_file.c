@@ -41,7 +41,7 @@ static bool is_packed(const lfs_field *field)
 
 static void read_rows(const lfs_file_part *part, const lfs_field *field, uint64_t first, size_t count)
 {
-    static const lfs_read_mode modes[] = {LFS_READ_VALUES, LFS_READ_EXTENTS, LFS_READ_VALIDITY};
+    static const lfs_read_mode modes[] = {LFS_READ_VALUES, LFS_READ_EXTENTS, LFS_READ_PLACES, LFS_READ_VALIDITY};
     for (size_t i = 0; i < LFS_COUNT(modes); i++) {
         lfs_read_request request = {part, 1, field, .first_row = first, .row_count = count, .mode = modes[i]};
         LFS_AUTO(lfs_arena) arena = {0};

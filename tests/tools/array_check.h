@@ -28,6 +28,7 @@ static inline void check_array(const lfs_array *array, size_t length, lfs_read_m
         return;
     bool is_list = field->type == LFS_TYPE_LIST || field->type == LFS_TYPE_MAP;
     bool has_extents = lfs_field_holds_bytes(field) && (field->type != LFS_TYPE_BINARY || mode == LFS_READ_EXTENTS);
+    has_extents |= mode == LFS_READ_PLACES && (field->type == LFS_TYPE_BINARY || field->type == LFS_TYPE_STRING);
     EXPECT(has_extents == (array->extents != NULL));
     EXPECT(!field->width || array->data);
     EXPECT(!is_list || (array->offsets && array->offsets[0] == 0));

@@ -175,3 +175,52 @@ Test(prefetch_policy, sizes_are_earned_only_while_nothing_is_read)
     }
     reader_free(self);
 }
+
+static bool is_taken_whole(reader *self, uint64_t row, uint64_t length, uint64_t size)
+{
+    LFS_AUTO(lfs_row_guess) guess = {0}, later = {0};
+    lfs_row_read read = {.row = row, .length = 16384, .size = size, .stored_size = size};
+    lfs_policy_note_read(&guess, &self->policy, &read);
+    read.offset = read.length;
+    read.length = length - read.offset;
+    lfs_policy_note_read(&later, &self->policy, &read);
+    return guess.is_read_whole;
+}
+
+Test(prefetch_policy, a_large_file_is_taken_whole_only_while_others_are_read_to_the_end)
+{
+    const uint64_t size = 30 << 20;
+    reader *self = reader_new(0);
+    uint64_t i = 0;
+    for (; i < 30; i++)
+        cr_assert_eq(is_taken_whole(self, i * STRIDE % ROWS, size, size), i > 0);
+    for (; i < 50; i++)
+        cr_assert_eq(is_taken_whole(self, i * STRIDE % ROWS, 32768, size), i < 38);
+    reader_free(self);
+}
+
+Test(prefetch_policy, an_order_that_jumps_within_runs_takes_each_run_once)
+{
+    const uint64_t run = 32;
+    reader *self = reader_new(ROWS / 4 * FILE_BYTES);
+    uint64_t order[ROWS], alone = 0;
+    unsigned taken[ROWS] = {0};
+    /* Every twentieth run is in hand at a time, and gives a row in turn. */
+    for (uint64_t i = 0; i < ROWS; i++) {
+        order[i] = (i % 10 * 20 + i / 320 * 7 % 20) * run + i / 10 % run;
+        lfs_policy_note_listed(&self->policy, order[i]);
+    }
+    for (uint64_t i = 0; i < ROWS; i++) {
+        LFS_AUTO(lfs_row_guess) guess = {0};
+        lfs_row_read read = {.row = order[i], .length = FILE_BYTES, .size = FILE_BYTES, .stored_size = FILE_BYTES};
+        lfs_policy_note_read(&guess, &self->policy, &read);
+        LFS_EACH (row, &guess.soon)
+            alone += !taken[*row];
+        LFS_EACH (row, &guess.neighbours)
+            cr_assert_eq(taken[*row]++, 0);
+    }
+    cr_assert_lt(alone, run);
+    for (uint64_t row = 0; row < ROWS; row++)
+        cr_assert(taken[row], "row %" PRIu64, row);
+    reader_free(self);
+}
