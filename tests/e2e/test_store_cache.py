@@ -135,12 +135,12 @@ def test_the_disk_cache_serves_the_next_process_after_one_check(bucket, disk):
 def test_damage_on_disk_is_a_miss(bucket, disk, damage):
     bucket.put("a", DATA)
     warm(bucket, "a", **disk)
-    (path,) = cache_files(disk)
+    path = min(cache_files(disk))
     content = bytearray(path.read_bytes())
     if damage == "flip":
-        content[MB] ^= 1
+        content[MB // 2] ^= 1
     elif damage == "truncate":
-        del content[MB:]
+        del content[MB // 2 :]
     else:  # a sound block and its checksum, in the wrong place
         content[0:8], content[4 * KB : 68 * KB] = content[8:16], content[68 * KB : 132 * KB]
     path.write_bytes(content)
