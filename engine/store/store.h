@@ -38,7 +38,7 @@ typedef int lfs_list_visitor(const lfs_list_entry *entry, void *context, lfs_err
 typedef struct {
     uint64_t offset;
     size_t length;
-    void *out;      /* where there is a block cache, NULL brings the range only that far */
+    void *out;
     uint64_t limit; /* if set, what lies beyond this offset is another matter, and is not read ahead */
 } lfs_range;
 

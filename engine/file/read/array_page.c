@@ -93,7 +93,7 @@ static int decode_bounds(lfs_bounds *out, page_decoder *page, const lfs_encoding
     lfs_span ends;
     if (node->index->width != 8 || !node->null_adjustment)
         return lfs_fail(err, EIO, "offsets are not a flat array of 64 bits");
-    LFS_TRY(lfs_page_gather_offsets(page->rows, node->index->buffer, err));
+    LFS_TRY(lfs_page_gather_offsets(page->rows, node->index->buffer, page->scratch->budget, err));
     LFS_TRY(flat_bytes(&ends, page, node->index, first - before, count + before, err));
     LFS_TRY(lfs_scratch_alloc(&out->offsets, page->scratch, count + 1, sizeof *out->offsets, err));
     LFS_TRY(lfs_scratch_alloc(&out->valid, page->scratch, count, 1, err));

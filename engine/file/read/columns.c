@@ -2,6 +2,10 @@
 #include "engine/base/cancel.h"
 #include "engine/file/read/container.h"
 
+enum {
+    LARGEST_GATHERED = 64 << 10 /* the read may want only a part of a longer buffer */
+};
+
 typedef struct {
     lfs_file *file;
     uint32_t index;
@@ -125,20 +129,22 @@ int lfs_page_buffer(lfs_region *out, const lfs_page_rows *rows, size_t index, lf
     return 0;
 }
 
-int lfs_page_gather_offsets(const lfs_page_rows *rows, size_t index, lfs_error *err)
+int lfs_page_gather_offsets(const lfs_page_rows *rows, size_t index, lfs_budget *budget, lfs_error *err)
 {
     const lfs_store_traits *traits = &rows->file->store->traits;
     if (!traits->has_block_cache || rows->page + 1 == rows->end_page ||
         (rows->page - rows->first_page) % traits->parallel_requests)
         return 0;
-    LFS_AUTOFREE LFS_VEC(lfs_range) ranges = {0};
+    LFS_AUTOFREE LFS_VEC(lfs_region) buffers = {0};
     for (size_t i = rows->page; i < LFS_MIN(rows->page + traits->parallel_requests, rows->end_page); i++) {
         const Pb__Page *page = rows->column->pages[i];
-        if (index < page->n_buffer_sizes && page->buffer_sizes[index] <= traits->request_bytes / 4)
-            LFS_PUSH(&ranges,
-                     (lfs_range){.offset = page->buffer_positions[index], .length = page->buffer_sizes[index]});
+        if (index < page->n_buffer_sizes && page->buffer_sizes[index] <= LARGEST_GATHERED)
+            LFS_PUSH(&buffers,
+                     (lfs_region){.position = page->buffer_positions[index], .size = page->buffer_sizes[index]});
     }
-    return lfs_store_read_ranges(rows->file->store, rows->file->key, ranges.items, ranges.count, err);
+    LFS_AUTO(lfs_scratch) scratch = {.budget = budget};
+    LFS_AUTOFREE lfs_span *unused = lfs_alloc(buffers.count, sizeof *unused);
+    return lfs_file_fetch_all(unused, rows->file, buffers.items, buffers.count, &scratch, err);
 }
 
 int lfs_page_encoding(lfs_span *out, const lfs_page_rows *rows, lfs_error *err)

@@ -104,7 +104,7 @@ int lfs_file_visit_pages(lfs_file *file, uint32_t index, uint64_t first, uint64_
 size_t lfs_page_buffer_count(const lfs_page_rows *rows);
 int lfs_page_buffer(lfs_region *out, const lfs_page_rows *rows, size_t index, lfs_error *err);
 /* Call before fetching a buffer of offsets. A server is then asked at once for that buffer of the read's next pages. */
-int lfs_page_gather_offsets(const lfs_page_rows *rows, size_t index, lfs_error *err);
+int lfs_page_gather_offsets(const lfs_page_rows *rows, size_t index, lfs_budget *budget, lfs_error *err);
 /* The page's PageLayout or ArrayEncoding, whichever the format calls for. */
 int lfs_page_encoding(lfs_span *out, const lfs_page_rows *rows, lfs_error *err);
 int lfs_page_cached(lfs_cached **out, const lfs_page_rows *rows, uint32_t kind, lfs_cached_loader *load,

@@ -80,7 +80,7 @@ static int find_rows(uint64_t **out, zip_reader *zip, lfs_error *err)
     }
     lfs_span index;
     LFS_TRY(lfs_region_items(&region, zip->index, rows->first, rows->count + 1, zip->offset_size, err));
-    LFS_TRY(lfs_page_gather_offsets(rows, INDEX_BUFFER, err));
+    LFS_TRY(lfs_page_gather_offsets(rows, INDEX_BUFFER, zip->scratch.budget, err));
     LFS_TRY(lfs_file_fetch_within(&index, rows->file, region, zip->index, &zip->scratch, err));
     for (size_t i = 0; i <= rows->count; i++) {
         starts[i] = load_word(index.ptr + i * zip->offset_size, zip->offset_size);
