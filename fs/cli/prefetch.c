@@ -74,9 +74,13 @@ static int add_file(plan *all, portion **part, const char *path, lfs_error *err)
     char text[LOCATION_LIMIT];
     json_auto_t *location = NULL;
     ssize_t length = getxattr(path, "user.lancefs.location", text, sizeof text);
-    if (length < 0) /* staged and generated files have no location */
-        return errno == ENODATA || errno == EOPNOTSUPP ? 0 : lfs_fail_errno(err, "cannot examine %s", path);
-    LFS_TRY(lfs_json_parse(&location, lfs_span_of(text, (size_t)length), err));
+    if (length < 0 && errno != ENODATA)
+        return errno == EOPNOTSUPP ? 0 : lfs_fail_errno(err, "cannot examine %s", path);
+    /* Of the files with no location, those that are generated from a row are wanted too. */
+    if (length < 0 && getxattr(path, "user.lancefs.rowid", NULL, 0) < 0)
+        return 0;
+    if (length >= 0)
+        LFS_TRY(lfs_json_parse(&location, lfs_span_of(text, (size_t)length), err));
     if (!*part)
         LFS_TRY(portion_for(part, all, path, err));
     const lfs_target *target = &(*part)->target;

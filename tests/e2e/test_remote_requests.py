@@ -4,6 +4,7 @@ import os
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
 import pytest
 from harness import blob_table, files_under, wait_until
 from remote_mounts import (  # noqa: F401
@@ -113,6 +114,21 @@ def test_prefetch_warms_the_cache_for_this_mount_and_the_next(client, proxy, s3_
     assert files_under(mount / "data/latest/files/a") == {name[2:]: data for name, data in wanted.items()}
     assert files_under(mount / "small/latest/files") == small
     assert not payload_requests(proxy)
+
+
+def test_prefetch_takes_text_and_vectors_too(client, proxy, s3_place):
+    data = random_files(200, 8000).values()
+    vectors = pa.FixedSizeListArray.from_arrays(pa.array(list(b"".join(data)), pa.uint8()), 8000)
+    s3_place.write(pa.table({"id": range(200), "text": [(5 * value).hex() for value in data], "vector": vectors}))
+    lancefs = client()
+    mount = lancefs.mount(s3_place.uri())
+    columns = [mount / "latest/.columns" / name for name in ("text", "vector")]
+    assert lancefs.json("prefetch", *columns)["files"] == 400
+    mount.unmount()
+    mount = lancefs.mount(s3_place.uri())
+    proxy.bytes_sent = 0
+    assert [len(files_under(mount / "latest/.columns" / name)) for name in ("text", "vector")] == [200, 200]
+    assert proxy.bytes_sent < 10_000
 
 
 def test_prefetch_says_what_it_cannot_do(client, proxy, s3_place, tmp_path):

@@ -90,12 +90,12 @@ def in_shards(site: Site, values: Values) -> list[Cost]:
     return [site.measure(lambda: read_all(read, range(READERS), READERS))]
 
 
-def on_hub(site: Site, values: Values) -> list[Cost]:
-    directory = site.rig.prepared("s3/hub", lambda root: values.write_table(root / "photos.lance"))
+def on_hub(site: Site, values: Values, read: Callable[[Path, Values], bool]) -> list[Cost]:
+    directory = site.rig.prepared(f"s3/hub/{values.name}", lambda root: values.write_table(root / values.name))
     with counter(hub.__file__, str(directory)) as server:
         os.environ["HF_ENDPOINT"] = server.endpoint
-        with site.lancefs("photos.lance", base=f"hf://datasets/{hub.REPOSITORY}") as latest:
-            return [server.measure(lambda: read_shuffled(latest / "files", values))]
+        with site.lancefs(values.name, base=f"hf://datasets/{hub.REPOSITORY}") as latest:
+            return [server.measure(lambda: read(latest / "files", values))]
 
 
 def report(site: Site, title: str, values: Values, contenders: Mapping[str, Callable[[], list[Cost]]]) -> None:
@@ -128,7 +128,7 @@ def run(rig: Rig) -> None:
     with open_site(rig) as site:
         report_shuffled(site, PHOTOS)
         report(site, "… over HTTP", PHOTOS, {"lancefs": partial(in_mount, site, PHOTOS, read_shuffled, base=site.web)})
-        report(site, "… from the Hub", PHOTOS, {"lancefs": partial(on_hub, site, PHOTOS)})
+        report(site, "… from the Hub", PHOTOS, {"lancefs": partial(on_hub, site, PHOTOS, read_shuffled)})
         by_class = {
             "lancefs": partial(in_mount, site, PHOTOS, read_by_class, "name={label}/{path}"),
             "pylance": partial(in_pylance, site, PHOTOS, sorted(range(PHOTOS.count), key=lambda row: row % CLASSES)),

@@ -2,11 +2,12 @@
 
 import os
 import random
+from functools import partial
 from pathlib import Path
 
 from ..rig import LANCEFS, Rig
 from ..rig import run as run_command
-from .epochs import read_shuffled
+from .epochs import in_mount, on_hub, read_shuffled
 from .servers import Cost, Site, open_site, print_head, print_row
 from .values import KINDS, Values
 
@@ -49,3 +50,8 @@ def run(rig: Rig) -> None:
             name, size = values.table(site)
             cells = (f"{cost.size / size:.1%} ({cost.requests:,})" for cost in costs_of(site, values, name))
             print_row(f"{values}, {values.kind}", *cells)
+        values = Values(2000, 100_000, "binary")
+        (costs,) = site.compare(
+            {"S3": partial(in_mount, site, values, has_sizes), "Hub": partial(on_hub, site, values, has_sizes)}
+        )
+    print(f"\nThe sizes of {values} of binary take {costs['S3']} on S3, and {costs['Hub']} on the Hub.")

@@ -49,6 +49,10 @@ class Values:
         size = f"{self.size // 10**6} MB" if self.size >= 10**6 else f"{self.size // 1000} KB"
         return f"{self.count:,} × {size}"
 
+    @property
+    def name(self) -> str:
+        return f"{self.kind.replace(' ', '-')}-{self.count}x{self.size}.lance"
+
     def _place(self, row: int) -> tuple[bytes, int]:
         source = pool(self.kind == "text")
         return source, row * 100_003 % (len(source) - self.size)
@@ -92,8 +96,7 @@ class Values:
     def table(self, site: Site) -> tuple[str, int]:
         """Its name in the bucket, and its size there."""
         pool(self.kind == "text")  # before any clock starts
-        name = f"{self.kind.replace(' ', '-')}-{self.count}x{self.size}.lance"
-        return name, site.upload(name, self.write_table)
+        return self.name, site.upload(self.name, self.write_table)
 
     def objects(self, site: Site) -> str:
         def write(directory: Path) -> None:
