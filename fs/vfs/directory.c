@@ -9,6 +9,7 @@
 enum {
     POSITION_BITS = 44,
     DOTS = 2,
+    SPARE_NAME_BYTES = 64 << 10,
     ROUND_TRIP_NANOSECONDS = 1000000, /* no entry takes this long from memory */
     EXAMINED_AHEAD = 4096,
     STRETCHES = 32,
@@ -20,27 +21,39 @@ struct lfs_directory {
     lfs_prefetcher *prefetcher;
     /* The kernel often hands back part of a reply, so the last names are kept. They start at position `first`. */
     LFS_VEC(lfs_listed) recent;
+    lfs_arena names;
+    size_t kept_name_bytes; /* in that, when it last had only those */
     uint64_t first;
     uint64_t examined_to;
     uint64_t bare_to, bare_count; /* rows before that position are listed without attributes, and how many that was */
     bool has_been_read;
 };
 
+/* An allocation for each name would be a third of a listing's cost. */
+static void drop_forgotten_names(lfs_directory *directory)
+{
+    LFS_AUTO(lfs_arena) old = LFS_MOVE(directory->names);
+    LFS_EACH (listed, &directory->recent)
+        listed->name = lfs_arena_str(&directory->names, lfs_span_str(listed->name));
+    directory->kept_name_bytes = directory->names.bytes;
+}
+
 static void forget_before(lfs_directory *directory, uint64_t position)
 {
     size_t count = LFS_MIN(position - directory->first, directory->recent.count);
-    for (size_t i = 0; i < count; i++)
-        lfs_free(directory->recent.items[i].name);
     directory->recent.count -= count;
     directory->first += count;
-    if (count)
-        memmove(directory->recent.items, directory->recent.items + count, directory->recent.count * sizeof(lfs_listed));
+    if (!count)
+        return;
+    memmove(directory->recent.items, directory->recent.items + count, directory->recent.count * sizeof(lfs_listed));
+    if (directory->names.bytes > 2 * directory->kept_name_bytes + SPARE_NAME_BYTES)
+        drop_forgotten_names(directory);
 }
 
 static void directory_clear(void *object)
 {
     lfs_directory *directory = object;
-    forget_before(directory, UINT64_MAX);
+    lfs_arena_clear(&directory->names);
     lfs_free(directory->recent.items);
     lfs_unref(directory->cursor);
 }
@@ -51,8 +64,8 @@ static int restart(lfs_directory *directory, const lfs_node_ref *ref, lfs_error 
     LFS_TRY(ref->node->kind->list(&cursor, ref, err));
     directory_clear(directory);
     *directory = (lfs_directory){.cursor = cursor, .prefetcher = ref->vfs->prefetcher};
-    LFS_PUSH(&directory->recent, (lfs_listed){.name = lfs_strdup("."), .type = S_IFDIR});
-    LFS_PUSH(&directory->recent, (lfs_listed){.name = lfs_strdup(".."), .type = S_IFDIR});
+    LFS_PUSH(&directory->recent, (lfs_listed){.name = ".", .type = S_IFDIR});
+    LFS_PUSH(&directory->recent, (lfs_listed){.name = "..", .type = S_IFDIR});
     return 0;
 }
 
@@ -95,7 +108,7 @@ static int name_at(lfs_listed *out, lfs_directory *directory, uint64_t position,
         if (result <= 0)
             return result;
         tell_prefetcher(directory->prefetcher, &listed);
-        listed.name = lfs_strdup(listed.name);
+        listed.name = lfs_arena_str(&directory->names, lfs_span_str(listed.name));
         LFS_PUSH(&directory->recent, listed);
         forget_before(directory, keep_from);
     }
