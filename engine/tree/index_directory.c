@@ -152,6 +152,17 @@ static bool describe_child(lfs_index_child *out, const lfs_index_directory *dire
     return out->row != LFS_NO_ROW;
 }
 
+uint64_t lfs_index_count_children(const lfs_index_directory *directory)
+{
+    uint64_t count = 0;
+    LFS_EACH (place, &directory->places) {
+        uint32_t first, end;
+        lfs_chunk_children(&first, &end, place->bound->chunk, place->node);
+        count += end - first;
+    }
+    return count;
+}
+
 bool lfs_index_peek_child(lfs_index_child *out, lfs_index_directory *directory)
 {
     for (;;) {

@@ -25,6 +25,9 @@ int lfs_index_open_parent(lfs_index_directory *out, lfs_span *leaf, const lfs_la
 int lfs_index_open_directory(lfs_index_directory *out, const lfs_layout *layout, lfs_index_kind kind, const char *path,
                              lfs_error *err);
 
+/* No fewer than it has: dead rows count, and a directory once for each chunk. */
+uint64_t lfs_index_count_children(const lfs_index_directory *directory);
+
 /* Who wants one name. Each row is the first of its kind, or LFS_NO_ROW. */
 typedef struct {
     uint64_t file_row, fileless_row, directory_row;

@@ -263,6 +263,25 @@ int lfs_listing_open(lfs_listing **out, const lfs_layout *layout, const char *pa
     return 0;
 }
 
+int lfs_layout_estimate_entries(uint64_t *out, const lfs_layout *layout, const char *path, lfs_error *err)
+{
+    if (layout->tree->view) {
+        LFS_AUTOUNREF lfs_view_names *names = NULL;
+        LFS_TRY(lfs_view_names_open(&names, layout, err));
+        lfs_view_positions positions = lfs_view_names_list(names, path);
+        *out = positions.end - positions.next;
+        return 0;
+    }
+    /* Opening it as a parent verifies only what is used. */
+    LFS_AUTO(lfs_index_directory) directory = {0};
+    LFS_AUTOFREE char *child = lfs_path_join(path, "any");
+    const lfs_layout *indexed = layout->stems ? layout->stems : layout;
+    lfs_index_kind kind = layout->stems ? LFS_INDEX_STEMS : LFS_INDEX_FILES;
+    LFS_TRY(lfs_index_open_parent(&directory, &(lfs_span){0}, indexed, kind, lfs_span_str(child), err));
+    *out = lfs_index_count_children(&directory) * layout->member_count;
+    return 0;
+}
+
 static int next_name(lfs_entry *entry, lfs_listing *listing, lfs_error *err)
 {
     lfs_index_directory *directory = &listing->directory;

@@ -59,6 +59,9 @@ int lfs_listing_next(lfs_entry *entry, const char **name, lfs_listing *listing, 
 /* Equal for listings of a directory that come in the same order. */
 uint64_t lfs_listing_order(const lfs_listing *listing);
 
+/* Roughly how many entries a listing would give, at the cost of a lookup. */
+int lfs_layout_estimate_entries(uint64_t *out, const lfs_layout *layout, const char *path, lfs_error *err);
+
 /* Returns 0 to go on, 1 to stop, or a failure. */
 typedef int lfs_entry_visitor(const char *path, const lfs_entry *entry, void *context, lfs_error *err);
 /* Visits all that is below a directory, each directory before its contents. Returns what the last visit did. */

@@ -11,6 +11,7 @@
 #include "fs/cli/command.h"
 #include "fs/cli/complete.h"
 #include "fs/cli/mount_helper.h"
+#include "fs/fuse/holder.h"
 #include "fs/host/log.h"
 
 static void print_help(FILE *stream)
@@ -102,6 +103,8 @@ int main(int argc, char **argv)
     lfs_set_rate_limit_observer(report_rate_limit);
     lfs_descriptor_limit_raise();
     fill_standard_descriptors();
+    if (argc == 1 && strcmp(argv[0], LFS_HOLDER_NAME) == 0)
+        return lfs_holder_main();
     bool is_helper = argc > 0 && lfs_after_prefix(lfs_path_leaf(argv[0]), "mount.");
     return is_helper ? lfs_mount_helper(argc, argv) : run(argc, argv);
 }

@@ -133,6 +133,9 @@ static int serve(const lfs_arguments *arguments, lfs_fd *ready_fd, lfs_error *er
                               .source_name = source->store->uri,
                               .options = &settings.fuse_options,
                               .read_only = source->options.read_only,
+                              .preloads =
+                                  !source->store->traits.has_block_cache && !source->options.store.never_guesses,
+                              .shares_cores = !settings.keeps_own_core,
                               .store = &source->store->traits,
                               .ready = announce_ready,
                               .context = &mounted};

@@ -7,15 +7,16 @@
 #include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "engine/base/descriptors.h"
 #include "engine/base/fileio.h"
 #include "engine/base/text.h"
+#include "fs/host/mounts.h"
 
 enum {
-    LARGEST_MOUNT_TABLE = 64 << 20,
     KERNEL_MINOR_BITS = 20
 };
 
@@ -79,31 +80,16 @@ int lfs_unmount(const char *mount_point, bool lazily, lfs_error *err)
     return lfs_fail_errno(err, "cannot unmount %s", mount_point);
 }
 
-/* A line of mountinfo has the device as its third word, and the type after a lone dash. */
-static bool is_lancefs_device(char *table, const struct statx *status)
-{
-    LFS_AUTOFREE char *device = lfs_format("%u:%u", status->stx_dev_major, status->stx_dev_minor);
-    while (table) {
-        char *line = strsep(&table, "\n");
-        bool is_lancefs = strstr(line, " - fuse.lancefs ") != NULL;
-        strsep(&line, " ");
-        strsep(&line, " ");
-        if (is_lancefs && lfs_same_text(strsep(&line, " "), device))
-            return true;
-    }
-    return false;
-}
-
 /* The table of mounts also lists those that others hide, so this goes by what the path really leads to. */
 static int find_connection(unsigned *out, int root, const char *mount_point, lfs_error *err)
 {
     struct statx status;
-    LFS_AUTO(lfs_buf) table = {0};
+    bool is_lancefs;
     if (statx(root, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) < 0)
         return lfs_fail_errno(err, "cannot examine %s", mount_point);
-    LFS_TRY(lfs_read_path(&table, "/proc/self/mountinfo", LARGEST_MOUNT_TABLE, err));
+    LFS_TRY(lfs_device_is_lancefs(&is_lancefs, makedev(status.stx_dev_major, status.stx_dev_minor), err));
     bool is_below_root = status.stx_attributes_mask & ~status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
-    if (is_below_root || !is_lancefs_device(lfs_buf_str(&table), &status))
+    if (is_below_root || !is_lancefs)
         return lfs_fail(err, EINVAL, "another mount hides the lancefs at %s; unmount that first", mount_point);
     *out = status.stx_dev_major << KERNEL_MINOR_BITS | status.stx_dev_minor;
     return 0;

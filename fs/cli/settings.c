@@ -84,6 +84,12 @@ static int set_duration(int64_t *out, const char *value, lfs_error *err)
     return lfs_parse_duration(out, value) ? 0 : lfs_fail(err, EINVAL, "give a number of seconds");
 }
 
+static int set_if_no(bool *out, const char *value, lfs_error *err)
+{
+    *out = strcmp(value, "no") == 0;
+    return *out || strcmp(value, "yes") == 0 ? 0 : lfs_fail(err, EINVAL, "give yes or no");
+}
+
 static int set_name_rule(lfs_settings *settings, const char *value, lfs_error *err)
 {
     settings->engine.name_rule = value;
@@ -115,6 +121,7 @@ typedef enum {
     CACHE_DIR,
     CACHE_SIZE,
     PREFETCH,
+    CORE_SHARING,
     MEMORY,
     ALLOW_EXTERNAL,
     ENDPOINT,
@@ -143,7 +150,8 @@ static const lfs_option known[OPTION_COUNT] = {
     [STATE_DIR] = {"state_dir", "DIR", "where staged work is kept ($XDG_STATE_HOME/lancefs)"},
     [CACHE_DIR] = {"cache_dir", "DIR", "where the disk cache is ($XDG_CACHE_HOME/lancefs)"},
     [CACHE_SIZE] = {"cache_size", "SIZE", "its limit (10G); 0 turns it off"},
-    [PREFETCH] = {"prefetch", "no", "fetch only what is read from an object store"},
+    [PREFETCH] = {"prefetch", "no", "read nothing before it is asked for"},
+    [CORE_SHARING] = {"core_sharing", "no", "never move the daemon to the core of a busy program", true},
     [MEMORY] = {"memory", "SIZE", "the daemon's memory budget (512M)"},
     [ALLOW_EXTERNAL] = {"allow_external", "PREFIX",
                         "let the dataset refer to files under this path or URI; repeatable"},
@@ -203,8 +211,9 @@ static int set_option(lfs_settings *settings, option_id id, const char **value, 
                    ? 0
                    : lfs_fail(err, EINVAL, "give a size such as 500M or 20G");
     case PREFETCH:
-        engine->store.never_guesses = strcmp(*value, "no") == 0;
-        return engine->store.never_guesses || strcmp(*value, "yes") == 0 ? 0 : lfs_fail(err, EINVAL, "give yes or no");
+        return set_if_no(&engine->store.never_guesses, *value, err);
+    case CORE_SHARING:
+        return set_if_no(&settings->keeps_own_core, *value, err);
     case MEMORY:
         if (!lfs_parse_size(&size, *value) || size < SMALLEST_MEMORY)
             return lfs_fail(err, EINVAL, "give a size of at least 16M");

@@ -12,7 +12,7 @@ typedef struct {
     lfs_options engine;
     const char *subdir, *rows_file;
     int64_t autocommit, autocommit_max;
-    bool autocompact;
+    bool autocompact, keeps_own_core;
     int log_level;
     lfs_strings fuse_options;
     lfs_strings for_commands; /* the options that a command on the mount must share, with paths made absolute */

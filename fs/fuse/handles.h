@@ -12,6 +12,7 @@ typedef struct lfs_handle {
     lfs_call call;
     lfs_directory *directory; /* one of these two */
     lfs_writing *writing;
+    uint64_t sent_to; /* the furthest offset in the directory */
 } lfs_handle;
 
 typedef struct {

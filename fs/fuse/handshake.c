@@ -5,7 +5,6 @@
 
 #include <fcntl.h>
 #include <sys/sysmacros.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "engine/base/descriptors.h"
@@ -36,27 +35,17 @@ static void add_features(lfs_adapter *adapter, lfs_init_reply *reply)
     reply->stack_depth = adapter->can_pass_through;
 }
 
-static ssize_t write_reply(int fd, struct iovec *parts, int count, void *context)
+#endif
+
+void lfs_fuse_amend_handshake(LFS_UNUSED lfs_adapter *adapter, LFS_UNUSED const struct iovec *parts,
+                              LFS_UNUSED int count)
 {
-    lfs_adapter *adapter = context;
+#if PATCHES_REPLY
     const lfs_reply_header *header = parts[0].iov_base;
     if (count == 2 && parts[1].iov_len == sizeof(lfs_init_reply) && header->unique == adapter->init_unique)
         add_features(adapter, parts[1].iov_base);
-    return writev(fd, parts, count);
-}
-
-/* libfuse insists on having this, though the loop reads requests itself. */
-static ssize_t read_request(int fd, void *bytes, size_t length, LFS_UNUSED void *context)
-{
-    return read(fd, bytes, length);
-}
-
-static ssize_t splice_reply(int from, off_t *from_offset, int to, off_t *to_offset, size_t length, unsigned flags,
-                            LFS_UNUSED void *context)
-{
-    return splice(from, from_offset, to, to_offset, length, flags);
-}
 #endif
+}
 
 void lfs_fuse_prepare_handshake(lfs_adapter *adapter, const struct fuse_buf *first)
 {
@@ -65,10 +54,6 @@ void lfs_fuse_prepare_handshake(lfs_adapter *adapter, const struct fuse_buf *fir
     adapter->offered = request->flags;
     if ((request->flags & LFS_INIT_HAS_HIGH_FLAGS) && first->size >= sizeof *request)
         adapter->offered |= (uint64_t)request->high_flags << 32;
-#if PATCHES_REPLY
-    static const struct fuse_custom_io io = {.writev = write_reply, .read = read_request, .splice_send = splice_reply};
-    fuse_session_custom_io(adapter->session, &io, fuse_session_fd(adapter->session));
-#endif
 }
 
 void lfs_fuse_shake_hands(void *context, struct fuse_conn_info *connection)

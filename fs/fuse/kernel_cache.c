@@ -1,5 +1,13 @@
 #include "fs/fuse/kernel_cache.h"
 
+#include <dirent.h>
+
+#include "engine/base/cancel.h"
+#include "engine/base/descriptors.h"
+#include "engine/base/text.h"
+#include "fs/fuse/loop.h"
+#include "fs/host/mounts.h"
+
 /* The count comes first, so that the loop either sees this call or is seen to be stopping. */
 static bool begin_call(lfs_adapter *adapter)
 {
@@ -22,22 +30,35 @@ void lfs_kernel_cache_drop(uint64_t id, const char *name, void *context)
     adapter->kernel_cache_calls--;
 }
 
-/* libfuse logs an error if the kernel refuses a splice, though not if it refuses a write. So an empty write asks first
- * whether the kernel knows the file. */
-static int store(struct fuse_session *session, uint64_t id, struct fuse_bufvec *content)
+bool lfs_kernel_cache_store(lfs_adapter *adapter, uint64_t id, lfs_span bytes)
 {
-    if (!(content->buf[0].flags & FUSE_BUF_IS_FD))
-        return fuse_lowlevel_notify_store(session, id, 0, content, FUSE_BUF_NO_SPLICE);
-    struct fuse_bufvec nothing = FUSE_BUFVEC_INIT(0);
-    int result = fuse_lowlevel_notify_store(session, id, 0, &nothing, FUSE_BUF_NO_SPLICE);
-    return result ? result : fuse_lowlevel_notify_store(session, id, 0, content, 0);
-}
-
-bool lfs_kernel_cache_store(lfs_adapter *adapter, uint64_t id, struct fuse_bufvec *content)
-{
+    struct fuse_bufvec content = FUSE_BUFVEC_INIT(bytes.len);
+    content.buf[0].mem = (void *)bytes.ptr;
     if (!begin_call(adapter))
         return false;
-    int result = store(adapter->session, id, content);
+    int result = fuse_lowlevel_notify_store(adapter->session, id, 0, &content, FUSE_BUF_NO_SPLICE);
     adapter->kernel_cache_calls--;
     return result == 0;
+}
+
+static void list(const char *path)
+{
+    DIR *stream = lfs_open_directory(path);
+    if (!stream)
+        return;
+    while (readdir(stream) && !lfs_cancelled())
+        continue;
+    closedir(stream);
+}
+
+void lfs_kernel_cache_list(lfs_adapter *adapter, const char *path)
+{
+    const char *mount_point = adapter->config->mount_point;
+    /* The mount may have been moved, covered or detached. */
+    if (!adapter->device || lfs_device_at(mount_point) != adapter->device || !begin_call(adapter))
+        return;
+    LFS_AUTOFREE char *whole_path = lfs_path_join(mount_point, path);
+    if (lfs_fuse_ensure_receiver(adapter))
+        list(whole_path);
+    adapter->kernel_cache_calls--;
 }

@@ -20,7 +20,7 @@
 
 enum {
     STOP_WAIT_MILLISECONDS = 2000, /* for requests that are being answered; others may never stop coming */
-    POLL_NANOSECONDS = 50000,
+    POLL_NANOSECONDS = 200000,
     LOST_SLICE_NANOSECONDS = 500000,
     PAUSE_PER_LOSS = 20,
     WATCHDOG_MILLISECONDS = 2,
@@ -30,7 +30,7 @@ enum {
     SLOW_NANOSECONDS = 60000 /* more than waking a thread costs */
 };
 
-typedef struct {
+typedef struct lfs_receivers {
     lfs_adapter *adapter;
     size_t cpus;
     lfs_fd done_fd, watchdog_fd;
@@ -39,7 +39,8 @@ typedef struct {
     _Atomic uint64_t received;
     _Atomic int64_t no_polling_until;
     atomic_bool watchdog_sleeps, is_done;
-    lfs_core_sharing sharing;
+    lfs_core_sharing *sharing;
+    atomic_bool may_share_core;
 
     pthread_mutex_t lock;
     pthread_cond_t wanted;
@@ -83,14 +84,21 @@ static void add_receiver(pool *workers)
     try_to_add_receiver(workers, &ignored);
 }
 
+bool lfs_fuse_ensure_receiver(lfs_adapter *adapter)
+{
+    pool *workers = adapter->receivers;
+    lfs_core_sharing_end(workers->sharing);
+    return workers->receiving || try_to_add_receiver(workers, &(lfs_error){0}) == 0;
+}
+
 /* Returns false if this is the only receiver, which must stay. */
 static bool park(pool *workers)
 {
     unsigned receiving = workers->receiving;
     if (receiving < 2 || !atomic_compare_exchange_strong(&workers->receiving, &receiving, receiving - 1))
         return false;
-    if (lfs_core_sharing_is_mine(&workers->sharing))
-        lfs_core_sharing_end(&workers->sharing, false);
+    if (lfs_core_sharing_is_mine(workers->sharing))
+        lfs_core_sharing_end(workers->sharing);
     LFS_LOCK_SCOPE(&workers->lock);
     workers->parked++;
     while (!workers->wakeups && !workers->is_done)
@@ -115,7 +123,7 @@ static bool keep_polling(pool *workers, int64_t began)
 {
     int64_t before = now();
     if (workers->cpus < 2 || before - began > POLL_NANOSECONDS || before < workers->no_polling_until ||
-        lfs_core_sharing_is_mine(&workers->sharing))
+        lfs_core_sharing_is_mine(workers->sharing))
         return false;
     sched_yield(); /* the caller may be waiting for this very core */
     int64_t after = now();
@@ -136,7 +144,11 @@ static unsigned receive(pool *workers, size_t index, struct fuse_buf *request)
 {
     lfs_adapter *adapter = workers->adapter;
     int64_t began = 0;
-    for (unsigned tries = 1; !workers->is_done && !fuse_session_exited(adapter->session); tries++) {
+    /* The caller cannot ask again before this thread has slept. */
+    bool has_passed_reply = lfs_core_sharing_has_passed_reply(workers->sharing);
+    if (has_passed_reply)
+        sleep_until_request(workers);
+    for (unsigned tries = 1 + has_passed_reply; !workers->is_done && !fuse_session_exited(adapter->session); tries++) {
         ssize_t length = lfs_rescuer_receive(&adapter->rescuer, index, request->mem, LFS_LARGEST_REQUEST);
         if (length > 0) {
             request->size = (size_t)length;
@@ -156,11 +168,15 @@ static unsigned receive(pool *workers, size_t index, struct fuse_buf *request)
     return 0;
 }
 
-static void answer(lfs_adapter *adapter, const struct fuse_buf *request)
+static void answer(pool *workers, const struct fuse_buf *request)
 {
+    lfs_adapter *adapter = workers->adapter;
     bool is_first = !adapter->is_initialised;
-    if (is_first)
+    if (is_first) {
         lfs_fuse_prepare_handshake(adapter, request);
+        bool sees_replies = lfs_fuse_intercept_replies(adapter);
+        workers->may_share_core = sees_replies && workers->cpus > 1 && adapter->config->shares_cores;
+    }
     fuse_session_process_buf(adapter->session, request);
     if (is_first && adapter->is_initialised && !fuse_session_exited(adapter->session)) {
         lfs_fuse_widen_read_ahead(adapter);
@@ -200,16 +216,13 @@ static bool is_streaming(const struct fuse_buf *request)
     return read->header.opcode == LFS_OPCODE_READ && read->offset && read->size >= STREAMED_READ;
 }
 
-static void choose_core(pool *workers, const struct fuse_buf *request, unsigned answering, bool was_waiting)
+static void choose_core(pool *workers, const struct fuse_buf *request, unsigned answering)
 {
     const lfs_request_header *header = request->mem;
-    if (answering == 1 && !is_streaming(request) && workers->cpus > 1 && !workers->adapter->is_stopping) {
-        /* Nobody waits for a request with no pid. A flush may come from within an exec, during which some kernels do
-         * not say where the caller runs. */
-        if (header->pid && header->opcode != LFS_OPCODE_FLUSH)
-            lfs_core_sharing_follow(&workers->sharing, (pid_t)header->pid, was_waiting);
-    } else if (workers->sharing.thread) {
-        lfs_core_sharing_end(&workers->sharing, false);
+    if (answering == 1 && !is_streaming(request) && workers->may_share_core && !workers->adapter->is_stopping) {
+        lfs_core_sharing_follow(workers->sharing, header);
+    } else if (workers->sharing->thread) {
+        lfs_core_sharing_end(workers->sharing);
     }
 }
 
@@ -231,8 +244,8 @@ static void *work(void *context)
             add_receiver(workers);
         if (workers->watchdog_sleeps && atomic_exchange(&workers->watchdog_sleeps, false))
             eventfd_write(workers->watchdog_fd, 1);
-        choose_core(workers, &request, answering, tries == 1);
-        answer(workers->adapter, &request);
+        choose_core(workers, &request, answering);
+        answer(workers, &request);
         workers->receiving++;
         workers->answering--;
     }
@@ -241,18 +254,13 @@ static void *work(void *context)
     return NULL;
 }
 
-static bool has_request(const pool *workers)
-{
-    return poll(&(struct pollfd){.fd = workers->adapter->rescuer.device, .events = POLLIN}, 1, 0) > 0;
-}
-
 static void watch(pool *workers, int stop_fd)
 {
     for (uint64_t seen = 0;;) {
         bool is_quiet = workers->received == seen;
         seen = workers->received;
-        if (is_quiet && workers->sharing.thread)
-            lfs_core_sharing_end(&workers->sharing, workers->answering || has_request(workers));
+        if (is_quiet && workers->sharing->thread)
+            lfs_core_sharing_end(workers->sharing);
         if (is_quiet && !workers->receiving)
             add_receiver(workers);
         workers->watchdog_sleeps = is_quiet;
@@ -260,7 +268,8 @@ static void watch(pool *workers, int stop_fd)
         struct pollfd events[] = {{.fd = stop_fd, .events = POLLIN},
                                   {.fd = workers->done_fd, .events = POLLIN},
                                   {.fd = workers->watchdog_fd, .events = POLLIN}};
-        int longest_sleep = workers->answering ? DOZE_MILLISECONDS : -1; /* that thread may yet share a core */
+        /* A thread that is answering may yet share a core. */
+        int longest_sleep = workers->answering || workers->sharing->thread ? DOZE_MILLISECONDS : -1;
         poll(events, LFS_COUNT(events), sleeps ? longest_sleep : WATCHDOG_MILLISECONDS);
         if (events[0].revents || events[1].revents)
             return;
@@ -303,10 +312,12 @@ int lfs_fuse_loop(lfs_adapter *adapter, int stop_fd, lfs_error *err)
                     .cpus = lfs_cpu_count(),
                     .done_fd = done_fd,
                     .watchdog_fd = watchdog_fd,
-                    .sharing.lock = PTHREAD_MUTEX_INITIALIZER,
+                    .sharing = &adapter->sharing,
                     .lock = PTHREAD_MUTEX_INITIALIZER,
                     .wanted = PTHREAD_COND_INITIALIZER};
     int device = adapter->rescuer.device;
+    adapter->receivers = &workers;
+    lfs_core_sharing_init(workers.sharing, &adapter->rescuer);
     fcntl(device, F_SETFL, fcntl(device, F_GETFL) | O_NONBLOCK);
     /* With one thread alone, a commit that drops a name could wait for a lookup that nobody answers. */
     int result = 0;
@@ -316,8 +327,10 @@ int lfs_fuse_loop(lfs_adapter *adapter, int stop_fd, lfs_error *err)
         watch(&workers, stop_fd);
 
     adapter->is_stopping = true;
-    lfs_core_sharing_end(&workers.sharing, true);
+    lfs_core_sharing_end(workers.sharing);
     wait_for_requests(&workers);
     join_receivers(&workers);
+    lfs_core_sharing_clear(workers.sharing);
+    adapter->receivers = NULL;
     return result;
 }

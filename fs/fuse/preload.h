@@ -1,56 +1,54 @@
-/* Puts a snapshot's small files into the kernel's cache before they are asked for, from a thread of its own.
+/* Puts the small files of a local snapshot into the kernel's cache before they are asked for, from a thread of its own.
  *
- * A stream follows a reader that goes in the order of the rows. Files are stored in windows, with one file, the marker,
- * left out between each two so that we hear how far the reader has come. The thread that answers for a marker first
- * helps to finish the window behind it. So the reader does not ask for pages that are being stored, which would have
- * each side wait for the other.
+ * engine/prefetch/policy.h guesses which, as it does for an object store. But we hear nothing of a file that the kernel
+ * has. So the middle file of each guess for a reader in order is left out, and its read tells how far that has come.
  *
- * A fill serves readers that go all over a column, as a shuffled epoch does. If the column is small beside the
- * machine's memory, each file that they ask for earns a few more, which are stored in the order of the rows, once. */
+ * A reader that catches up asks for pages that are being stored, and each side then waits for the other. So whoever
+ * answers such a reader first helps to store what has been guessed. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include <sys/queue.h>
 
 #include "engine/base/lock.h"
+#include "engine/prefetch/policy.h"
 
-/* The ids of the rows that are still to be stored are from `next` to before `end`. */
+/* The ids of files that are still to be stored, from `next` on. */
 typedef struct {
-    uint64_t next, end;
-    uint64_t marker;   /* left out; `end` is the marker after it */
+    lfs_row_numbers ids;
+    size_t next;
     unsigned failures; /* in a row */
-} lfs_row_queue;
+} lfs_preload_queue;
 
+/* The files of a layout's directory have consecutive ids, and the policy knows them by their distance from the first.
+ */
 typedef struct {
-    lfs_row_queue queue;
-    uint64_t last_read;
-    int streak;
-} lfs_read_stream;
+    uint64_t first_id; /* 0 if it is unused */
+    uint64_t used_at;
+    lfs_prefetch_policy policy;
+} lfs_preloaded_column;
 
-typedef struct {
-    lfs_row_queue queue;
-    uint64_t first, rows; /* of the column */
-    uint64_t reads, bytes;
-    enum {
-        LFS_FILL_WATCHING,
-        LFS_FILL_RUNNING,
-        LFS_FILL_TOO_LARGE
-    } state;
-} lfs_column_fill;
+/* A read that is not answered yet. Its pages are locked, so storing its file would wait for that answer. */
+typedef struct lfs_held_read {
+    LIST_ENTRY(lfs_held_read) link;
+    uint64_t id;
+} lfs_held_read;
 
 typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t has_work;
-    lfs_read_stream streams[16];
-    lfs_column_fill fills[4];
-    unsigned next_stream, next_fill;
+    lfs_preloaded_column columns[4];
+    uint64_t clock;
+    lfs_preload_queue soon, later;
+    LIST_HEAD(, lfs_held_read) held_reads;
     pthread_t thread;
     bool has_thread, is_stopping;
 } lfs_preload;
 
 struct lfs_request;
 
+/* Call for the entries of a listing, in its order. */
+void lfs_preload_note_listed(struct lfs_request *request, const lfs_row_numbers *ids);
 /* Call for a read at the start of a file, before replying. `length` is how much was asked for. */
-void lfs_preload_observe(struct lfs_request *request, size_t length);
+void lfs_preload_note_read(struct lfs_request *request, size_t length);
 /* Call once the loop has ended. */
 void lfs_preload_stop(lfs_preload *preload);

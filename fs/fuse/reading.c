@@ -5,12 +5,18 @@
 #include "fs/fuse/handshake.h"
 #include "fs/fuse/request.h"
 
+enum {
+    SMALLEST_SPLICE = 64 << 10 /* less is copied sooner than a pipe is set up */
+};
+
 static void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
     LFS_REQUEST(request, req, parent, "lookup", name);
     lfs_vfs_entry entry;
-    if (!lfs_request_failed(&request, lfs_vfs_lookup(&entry, &request.call, name, &request.err)))
-        lfs_reply_entry(&request, &entry);
+    if (lfs_request_failed(&request, lfs_vfs_lookup(&entry, &request.call, name, &request.err)))
+        return;
+    lfs_self_listing_note_lookup(&request, entry.id);
+    lfs_reply_entry(&request, &entry);
 }
 
 static void op_forget_multi(fuse_req_t req, size_t count, struct fuse_forget_data *forgets)
@@ -56,15 +62,30 @@ static void op_readlink(fuse_req_t req, fuse_ino_t id)
     fuse_reply_readlink(req, target);
 }
 
+/* libfuse keeps a pipe for each thread that has spliced, so where descriptors are few, only some threads may. */
+static bool may_splice(lfs_adapter *adapter)
+{
+    static _Thread_local bool has_asked, has_pipe;
+    if (!has_asked)
+        has_pipe = atomic_fetch_sub(&adapter->spare_pipes, 1) > 0;
+    has_asked = true;
+    return adapter->can_splice && has_pipe;
+}
+
 /* Sends a large piece of a local file through a pipe, which saves one copy. False if it is not that. */
 static bool splice_reply(lfs_request *request, lfs_range range)
 {
     LFS_AUTO(lfs_row_bytes) located = {.fd = -1};
-    if (range.length < LFS_SMALLEST_SPLICE || !lfs_fuse_may_splice(request->adapter))
+    if (range.length < SMALLEST_SPLICE || !may_splice(request->adapter))
         return false;
     if (lfs_vfs_locate(&located, &request->call, range.offset + range.length, &request->err) < 0 || located.fd < 0)
         return false;
-    struct fuse_bufvec content = lfs_fuse_content(&located, range);
+    struct fuse_bufvec content = FUSE_BUFVEC_INIT(range.length);
+    content.buf[0] = (struct fuse_buf){.size = range.length,
+                                       .flags = FUSE_BUF_IS_FD | FUSE_BUF_FD_SEEK | FUSE_BUF_FD_RETRY,
+                                       .fd = located.fd,
+                                       .pos = (off_t)(located.blob->position + range.offset)};
+    located.blob->object.store->stats.bytes_read += range.length;
     fuse_reply_data(request->req, &content, 0);
     return true;
 }
@@ -73,7 +94,7 @@ static void op_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset, LF
 {
     LFS_REQUEST(request, req, id, "read", NULL);
     if (offset == 0)
-        lfs_preload_observe(&request, size);
+        lfs_preload_note_read(&request, size);
     lfs_range range = {.offset = (uint64_t)offset, .length = size};
     if (splice_reply(&request, range))
         return;
@@ -102,6 +123,8 @@ typedef struct {
     bool with_entries;
     char *bytes;
     size_t used, size;
+    uint64_t *sent_to;       /* the kernel often hands back part of a reply, and asks for that again */
+    lfs_row_numbers new_ids; /* of the entries that it has not been sent before */
 } listing_reply;
 
 static bool has_room(const char *name, void *context)
@@ -117,6 +140,9 @@ static void add_entry(const char *name, const lfs_vfs_entry *entry, uint64_t nex
 {
     listing_reply *reply = context;
     struct fuse_entry_param described = lfs_fuse_entry(reply->request->adapter, entry);
+    if (entry->id && next_offset > *reply->sent_to)
+        LFS_PUSH(&reply->new_ids, entry->id);
+    *reply->sent_to = LFS_MAX(*reply->sent_to, next_offset);
     char *end = reply->bytes + reply->used;
     size_t room = reply->size - reply->used;
     reply->used += reply->with_entries
@@ -129,10 +155,13 @@ static void read_directory(fuse_req_t req, fuse_ino_t id, size_t size, off_t off
 {
     LFS_REQUEST(request, req, id, "list", NULL);
     LFS_AUTOFREE char *bytes = lfs_realloc(NULL, size, 1);
-    listing_reply reply = {.request = &request, .with_entries = with_entries, .bytes = bytes, .size = size};
+    lfs_handle *handle = lfs_handle_at(file->fh);
+    listing_reply reply = {
+        .request = &request, .with_entries = with_entries, .bytes = bytes, .size = size, .sent_to = &handle->sent_to};
     lfs_directory_sink sink = {.with_entries = with_entries, .has_room = has_room, .add = add_entry, .context = &reply};
-    lfs_directory *directory = lfs_handle_at(file->fh)->directory;
-    int result = lfs_vfs_read_directory(&request.call, directory, (uint64_t)offset, &sink, &request.err);
+    int result = lfs_vfs_read_directory(&request.call, handle->directory, (uint64_t)offset, &sink, &request.err);
+    lfs_preload_note_listed(&request, &reply.new_ids);
+    lfs_free(reply.new_ids.items);
     if (!lfs_request_failed(&request, result))
         fuse_reply_buf(req, bytes, reply.used);
 }

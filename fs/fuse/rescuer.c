@@ -107,6 +107,8 @@ static void fail_requests_until_daemon_is_gone(const rescue *job)
             return;
         for (size_t i = 0; i < LFS_MAX_RECEIVERS; i++)
             fail_request(job, job->shared->received[i].unique, ECONNABORTED);
+        for (size_t i = 0; i < LFS_PASSED_REPLIES; i++)
+            fail_request(job, job->shared->passed[i], ECONNABORTED);
         if (read(job->device, &request, sizeof request) > 0)
             fail_request(job, request.header.unique, ENOTCONN);
     }

@@ -18,7 +18,8 @@
 #include "fs/fuse/protocol.h"
 
 enum {
-    LFS_MAX_RECEIVERS = 256
+    LFS_MAX_RECEIVERS = 256,
+    LFS_PASSED_REPLIES = 4 /* that may wait for the sender of core_sharing.h */
 };
 
 /* Memory that both processes see. */
@@ -26,6 +27,7 @@ typedef struct {
     pthread_mutex_t daemon_lives;
     /* The kernel writes each request's header straight here, so no moment leaves a received request unknown. */
     lfs_request_header received[LFS_MAX_RECEIVERS];
+    _Atomic uint64_t passed[LFS_PASSED_REPLIES]; /* the requests that those answer */
 } lfs_rescue_memory;
 
 typedef struct {

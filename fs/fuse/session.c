@@ -3,8 +3,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "engine/base/cancel.h"
@@ -12,9 +10,15 @@
 #include "engine/base/fileio.h"
 #include "engine/base/text.h"
 #include "engine/base/thread.h"
+#include "fs/fuse/holder.h"
 #include "fs/fuse/kernel_cache.h"
 #include "fs/fuse/loop.h"
 #include "fs/host/log.h"
+#include "fs/host/mounts.h"
+
+enum {
+    ENTRIES_TO_HOLD = 50000 /* the kernel frees so many in a tenth of a second */
+};
 
 static void forward_log(enum fuse_log_level level, const char *format, va_list args)
 {
@@ -85,6 +89,11 @@ bool lfs_fuse_is_stopping(void *adapter)
     return ((lfs_adapter *)adapter)->is_stopping;
 }
 
+bool lfs_fuse_is_disconnected(const lfs_adapter *adapter)
+{
+    return poll(&(struct pollfd){.fd = fuse_session_fd(adapter->session)}, 1, 0) > 0;
+}
+
 typedef struct {
     lfs_adapter *adapter;
     int stop_fd;
@@ -100,6 +109,8 @@ static void *keep_house(void *context)
         lfs_error err;
         if (lfs_rescuer_keep_alive(&adapter->rescuer, &err) < 0)
             lfs_log(LOG_WARNING, "%s", err.message);
+        if (adapter->holder < 0 && adapter->entries_given >= ENTRIES_TO_HOLD)
+            adapter->holder = lfs_holder_start(adapter->config->mount_point, adapter->device);
         wait = lfs_vfs_tidy(adapter->vfs);
     }
     return NULL;
@@ -128,6 +139,7 @@ static int serve_mounted(lfs_adapter *adapter, lfs_error *err)
     lfs_vfs_set_invalidator(adapter->vfs, NULL, NULL);
     lfs_handles_clear(&adapter->handles);
     lfs_opening_clear(&adapter->opening);
+    lfs_self_listing_clear(&adapter->self_listing);
     lfs_rescuer_stop(&adapter->rescuer);
     LFS_TRY(result);
     bool was_signalled = poll(&(struct pollfd){.fd = signal_fd, .events = POLLIN}, 1, 0) > 0;
@@ -151,21 +163,11 @@ static const char *advice_after_refusal(const lfs_fuse_config *config)
     return "a user needs a set-uid fusermount3, which is in the package fuse3";
 }
 
-/* The device of the filesystem at a path, without asking that filesystem anything; 0 if it cannot be told. */
-static dev_t device_at(const char *path)
-{
-    struct statx status;
-    if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, 0, &status) < 0)
-        return 0;
-    return makedev(status.stx_dev_major, status.stx_dev_minor);
-}
-
 /* libfuse unmounts by name, and after a lazy unmount the name may be another mount's. */
 static void unmount_if_ours(const lfs_adapter *adapter)
 {
-    dev_t current = device_at(adapter->config->mount_point);
-    bool is_disconnected = poll(&(struct pollfd){.fd = fuse_session_fd(adapter->session)}, 1, 0) > 0;
-    if (current == adapter->device || !adapter->device || !current || is_disconnected)
+    dev_t current = lfs_device_at(adapter->config->mount_point);
+    if (current == adapter->device || !adapter->device || !current || lfs_fuse_is_disconnected(adapter))
         fuse_session_unmount(adapter->session);
 }
 
@@ -174,9 +176,10 @@ static int mount_and_serve(lfs_adapter *adapter, lfs_error *err)
     const lfs_fuse_config *config = adapter->config;
     if (fuse_session_mount(adapter->session, config->mount_point) < 0)
         return lfs_fail(err, EPERM, "cannot mount on %s; %s", config->mount_point, advice_after_refusal(config));
-    adapter->device = device_at(config->mount_point);
+    adapter->device = lfs_device_at(config->mount_point);
     int result = serve_mounted(adapter, err);
     unmount_if_ours(adapter);
+    lfs_fd_clear(&adapter->holder);
     return result;
 }
 
@@ -186,8 +189,10 @@ int lfs_fuse_serve(lfs_vfs *vfs, const lfs_fuse_config *config, lfs_error *err)
                            .config = config,
                            .uid = geteuid(),
                            .gid = getegid(),
+                           .holder = -1,
                            .handles.lock = PTHREAD_MUTEX_INITIALIZER,
                            .opening.lock = PTHREAD_MUTEX_INITIALIZER,
+                           .self_listing.lock = PTHREAD_MUTEX_INITIALIZER,
                            .preload.lock = PTHREAD_MUTEX_INITIALIZER,
                            .preload.has_work = PTHREAD_COND_INITIALIZER};
     LFS_TRY(check_device(err));

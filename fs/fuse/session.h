@@ -6,7 +6,7 @@
 typedef struct {
     const char *mount_point, *source_name;
     const lfs_strings *options; /* FUSE's own */
-    bool read_only;
+    bool read_only, preloads, shares_cores;
     const lfs_store_traits *store;
     void (*ready)(void *context); /* called once the kernel has been answered */
     void *context;

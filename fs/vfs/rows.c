@@ -1,6 +1,8 @@
 #include "fs/vfs/rows.h"
 
+#include "engine/base/text.h"
 #include "fs/vfs/node/id.h"
+#include "fs/vfs/node/state.h"
 #include "fs/vfs/snapshot/column_nodes.h"
 
 void lfs_row_bytes_clear(lfs_row_bytes *bytes)
@@ -23,6 +25,37 @@ bool lfs_vfs_row_ids(uint64_t *first, uint64_t *count, const lfs_call *call)
     *first = lfs_row_node_id(ref.node->id, 0);
     *count = ((const lfs_version_node *)ref.node)->cells;
     return true;
+}
+
+int lfs_vfs_estimate_entries(uint64_t *out, const lfs_call *call, lfs_error *err)
+{
+    LFS_AUTO(lfs_node_ref) ref = {0};
+    LFS_TRY(lfs_node_ref_find(&ref, call, err));
+    return lfs_column_node_estimate_entries(out, &ref, err);
+}
+
+char *lfs_vfs_directory_path(const lfs_call *call)
+{
+    LFS_AUTO(lfs_node_ref) ref = {0};
+    const lfs_node *root = call->vfs->root;
+    if (lfs_node_ref_find(&ref, call, &(lfs_error){0}) < 0)
+        return NULL;
+    if (ref.node->id == root->id)
+        return lfs_strdup("");
+
+    /* A derived node may not know its parent, but knows its path in the column. */
+    uint64_t above_id = ref.node->parent_id;
+    const char *rest = ref.node->name;
+    if (!lfs_id_is_in_table(call->id)) {
+        above_id = lfs_id_directory(call->id);
+        rest = ((const lfs_version_node *)ref.node)->path;
+    }
+    if (!lfs_id_is_in_table(call->id) && !lfs_id_is_in_table(root->id)) {
+        above_id = LFS_ROOT_ID;
+        rest = lfs_path_below(rest, ((const lfs_version_node *)root)->path);
+    }
+    LFS_AUTOFREE char *above = lfs_vfs_directory_path(&(lfs_call){.vfs = call->vfs, .id = above_id});
+    return above && rest ? lfs_path_join(above, rest) : NULL;
 }
 
 bool lfs_vfs_is_generated(const lfs_call *call)

@@ -8,6 +8,10 @@
  */
 bool lfs_vfs_row_ids(uint64_t *first, uint64_t *count, const lfs_call *call);
 
+/* These two are for a directory that holds such files. Its path starts at the mount's root; NULL if it is gone. */
+int lfs_vfs_estimate_entries(uint64_t *out, const lfs_call *call, lfs_error *err);
+char *lfs_vfs_directory_path(const lfs_call *call);
+
 /* For a row's file that is made from values. To locate that is to make it. */
 bool lfs_vfs_is_generated(const lfs_call *call);
 

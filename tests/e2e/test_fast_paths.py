@@ -1,12 +1,13 @@
 """What makes reading and writing cheap, judged by counting requests and bytes."""
 
+import ctypes
 import errno
 import mmap
 import os
 import random
 import subprocess
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
@@ -101,12 +102,62 @@ def test_a_shuffled_reader_gets_the_rest_stored_but_a_few_reads_cost_no_more(lan
         assert all((files / name).read_bytes() == SMALL[name] for name in some)
 
     before = storage_bytes(lancefs, mount)
-    read(names[:40])
-    assert storage_bytes(lancefs, mount) - before == sum(len(SMALL[name]) for name in names[:40])
-    read(names[40:300])
+    read(names[:30])
+    assert storage_bytes(lancefs, mount) - before == sum(len(SMALL[name]) for name in names[:30])
+    read(names[30:300])
     wait_until(lambda: storage_bytes(lancefs, mount) - before > sum(map(len, SMALL.values())), "most is stored")
     read(names[300:])
     assert requests(mount)["read"] < 400
+
+
+def test_guessing_can_be_turned_off(lancefs, disk):
+    disk.write(blob_table(SMALL))
+    mount = lancefs.mount(disk.uri(), "log=debug", "ro", "prefetch=no")
+    assert files_under(mount / "latest/files") == SMALL
+    assert requests(mount)["read"] == len(SMALL)
+
+
+@pytest.mark.parametrize("view", [".shuffle/7", ".sort/-path", ".where/path > '0100'"])
+def test_a_reader_of_a_view_is_followed_in_its_order(lancefs, disk, view):
+    disk.write(blob_table(SMALL))
+    mount = lancefs.mount(disk.uri(), "log=debug", "ro")
+    files = mount / "latest" / view / "files"
+    names = os.listdir(files)
+    assert len(names) > 400 and all((files / name).read_bytes() == SMALL[name[-4:]] for name in names)
+    assert requests(mount)["read"] < len(names) / 4
+
+
+@pytest.mark.parametrize(
+    ("subdir", "below"),
+    [
+        ("", "latest/files/a/b"),
+        ("", "latest/.where/path IS NOT NULL/files/a/b"),
+        ("latest/files/a", "b"),
+        ("latest/files/a/b", ""),
+    ],
+)
+def test_a_reader_with_its_own_list_of_names_has_the_directory_listed_for_it(lancefs, disk, subdir, below):
+    disk.write(blob_table({f"a/b/{name}": data for name, data in SMALL.items()}))
+    mount = lancefs.mount(disk.uri(), "log=debug", "ro", f"subdir={subdir or '.'}")
+    names = list(SMALL)
+    assert all((mount / below / name).read_bytes() == SMALL[name] for name in names[::60])
+    assert requests(mount)["list"] == 0, "a few files are not worth it"
+    assert all((mount / below / name).read_bytes() == SMALL[name] for name in names)
+    assert requests(mount)["lookup"] < 50 and requests(mount)["read"] < len(SMALL) / 3
+    lancefs.run("umount", mount)
+
+
+def test_many_readers_with_lists_of_names_get_the_right_bytes(machine, disk):
+    files = {f"{int(name) % 6}/{name}": data for name, data in SMALL.items()}
+    disk.write(blob_table(files))
+    mount = machine("tsan").mount(disk.uri(), "ro")
+
+    def read_all(seed):
+        names = random.Random(seed).sample(list(files), len(files)) if seed % 2 else files
+        return {name: (mount / "latest/files" / name).read_bytes() for name in names}
+
+    with ThreadPoolExecutor(6) as pool:
+        assert all(found == files for found in pool.map(read_all, range(6)))
 
 
 def threads_of(mount):
@@ -115,31 +166,41 @@ def threads_of(mount):
     return {(os.sched_getscheduler(thread), frozenset(os.sched_getaffinity(thread))) for thread in threads}
 
 
-def may_raise_priority():
-    raised = subprocess.run(["nice", "-n", "-1", "nice"], capture_output=True, check=True)
-    return int(raised.stdout) < os.nice(0)
+def shares_a_core(mount):
+    """The thread that sends such replies stays, in the idle class."""
+    for _ in range(200):
+        os.statvfs(mount)
+    return any(policy == os.SCHED_IDLE for policy, _ in threads_of(mount))
 
 
 def test_a_busy_caller_shares_its_core_and_no_thread_stays_behind(machine, disk):
     disk.write(blob_table(SMALL))
-    mount = machine("tsan").mount(disk.uri())
-    ordinary = {(os.SCHED_OTHER, frozenset(os.sched_getaffinity(0)))}
-
-    def shares_a_core():
-        """Looks during the calls: on a busy machine that thread starves, and is released before it has answered."""
-        with ThreadPoolExecutor(1) as pool:
-            calls, seen = pool.submit(lambda: [os.statvfs(mount) for _ in range(200)]), set()
-            while wait([calls], timeout=0.001).not_done:
-                seen |= threads_of(mount)
-        calls.result()
-        return any(policy == os.SCHED_IDLE and len(cores) == 1 for policy, cores in seen | threads_of(mount))
-
-    if may_raise_priority() and len(os.sched_getaffinity(0)) > 1:
-        wait_until(shares_a_core, "a thread has come to our core")
-    else:
-        assert not any(shares_a_core() for _ in range(20))
+    lancefs, cores = machine("tsan"), frozenset(os.sched_getaffinity(0))
+    assert len(cores) > 1, "this test needs two cores"
+    mount = lancefs.mount(disk.uri())
+    wait_until(lambda: shares_a_core(mount), "a thread has come to our core")
     assert files_under(mount / "latest/files") == SMALL  # which starts the thread that preloads
-    wait_until(lambda: threads_of(mount) == ordinary, "all threads are as they were")
+    free = {(os.SCHED_OTHER, cores), (os.SCHED_IDLE, cores)}
+    wait_until(lambda: threads_of(mount) == free, "all threads may run anywhere again")
+    apart = lancefs.mount(disk.uri(), "core_sharing=no")
+    assert not any(shares_a_core(apart) for _ in range(10))
+
+
+def test_replies_arrive_though_the_thread_that_sends_them_never_runs(lancefs, disk):
+    disk.write(blob_table(SMALL))
+    mount = lancefs.mount(disk.uri())
+    wait_until(lambda: shares_a_core(mount), "there is such a thread")
+    threads = map(int, os.listdir(f"/proc/{mount.process.pid}/task"))
+    (sender,) = [thread for thread in threads if os.sched_getscheduler(thread) == os.SCHED_IDLE]
+    libc, seize, interrupt, detach, any_thread = ctypes.CDLL(None), 0x4206, 0x4207, 17, 0x40000000
+    assert libc.ptrace(seize, sender, 0, 0) == libc.ptrace(interrupt, sender, 0, 0) == 0
+    os.waitpid(sender, any_thread)
+    try:
+        reader = subprocess.run(["cat", *SMALL], cwd=mount / "latest/files", capture_output=True, check=True)
+    finally:
+        libc.ptrace(detach, sender, 0, 0)
+    assert reader.stdout == b"".join(SMALL.values())
+    assert files_under(mount / "latest/files") == SMALL, "and its late replies do no harm"
 
 
 def test_many_readers_of_the_same_files_get_the_right_bytes(machine, disk):

@@ -7,6 +7,7 @@ import subprocess
 from contextlib import closing
 
 import lance
+import pyarrow as pa
 import pytest
 from harness import lance_files, wait_until
 from sandbox import WORK, Sandbox
@@ -125,6 +126,21 @@ def test_an_ordinary_user_mounts_through_fusermount_and_nobody_else_gets_in(box,
     box.run("lancefs umount mnt")
     assert not mounted(box)
     assert lance_files(lance.dataset(box.fetch("data.lance", tmp_path))) == {"a": b"hello\n", "b": b"more\n"}
+
+
+@pytest.mark.parametrize(("user", "unmount"), [("root", "umount"), ("owner", "fusermount3 -u")])
+def test_after_a_long_walk_another_process_frees_the_kernels_files(box, tmp_path, user, unmount):
+    def holds_a_mount():
+        script = "for comm in $(grep -lx fuse-holder /proc/[0-9]*/comm); do cat ${comm%comm}fdinfo/* || true; done"
+        return "\nflags:\t010" in box.run(f"({script}) 2>/dev/null")  # O_PATH
+
+    lance.write_dataset(pa.table({"files": [b"x"] * 60_000}), tmp_path / "many.lance")
+    box.run(f"cp -r {tmp_path}/many.lance . && chown -R owner many.lance")
+    assert box.run("lancefs mount many.lance mnt && find mnt/latest/files -type f | wc -l", user) == "60000\n"
+    wait_until(holds_a_mount, "the holder has its copy")
+    box.run(f"{unmount} mnt", user)
+    alive = "cat /proc/[0-9]*/stat 2>/dev/null | grep -E '^[0-9]+ .(lancefs|fuse-[a-z]+). [^Z]' || true"
+    wait_until(lambda: not box.run(alive), "the daemon and the holder have ended")
 
 
 def test_a_user_mounts_a_line_of_fstab(box):

@@ -273,6 +273,16 @@ static int column_list(lfs_cursor **out, const lfs_node_ref *ref, lfs_error *err
     return lfs_column_cursor_open(out, here.layout, ref->node->kind == &row_ids_kind ? NULL : here.node->path ?: "", err);
 }
 
+int lfs_column_node_estimate_entries(uint64_t *out, const lfs_node_ref *ref, lfs_error *err)
+{
+    LFS_AUTO(place) here = {0};
+    LFS_TRY(open_place(&here, ref, err));
+    if (ref->node->kind != &row_ids_kind)
+        return lfs_layout_estimate_entries(out, here.layout, here.node->path ?: "", err);
+    *out = here.node->cells;
+    return 0;
+}
+
 static int row_ids_lookup(lfs_vfs_entry *out, const lfs_node_ref *ref, const char *name, lfs_error *err)
 {
     LFS_AUTO(place) here = {0};

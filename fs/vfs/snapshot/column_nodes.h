@@ -9,3 +9,5 @@ lfs_node *lfs_column_node_new(const lfs_version_node *parent, const lfs_layout *
 int lfs_column_node_blob(lfs_blob **out, const lfs_node_ref *ref, lfs_error *err);
 /* Whether the file is made from values, and so lies nowhere as it is. False in doubt. */
 bool lfs_column_node_is_generated(const lfs_node_ref *ref);
+/* For a directory that holds the files of rows. */
+int lfs_column_node_estimate_entries(uint64_t *out, const lfs_node_ref *ref, lfs_error *err);
