@@ -11,5 +11,7 @@ foreach(source ${tool_sources})
   add_executable(${tool} ${source})
   target_link_libraries(${tool} PRIVATE lancefs_vfs)
 endforeach()
+pkg_check_modules(FUSE REQUIRED IMPORTED_TARGET fuse3)
+target_link_libraries(minimal_daemon PRIVATE PkgConfig::FUSE)
 
 add_subdirectory(fuzz)

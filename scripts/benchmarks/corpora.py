@@ -11,7 +11,7 @@ from pathlib import Path
 import lance
 import pyarrow as pa
 
-from .rig import OWN_CORE, Rig, run
+from .rig import Rig, run
 
 MEGABYTE = 1 << 20
 POOL = random.Random(0).randbytes(MEGABYTE) * 2
@@ -38,7 +38,7 @@ class Corpus:
     @contextmanager
     def _lancefs(self, contender: str) -> Iterator[Path]:
         options = ["ro"] if contender == "lancefs ro" else []
-        with self.rig.lancefs(self.root / "data.lance", *options, may_share_core=contender != OWN_CORE) as mount:
+        with self.rig.lancefs(self.root / "data.lance", *options) as mount:
             yield mount.path / "latest/files"
 
     def shown_by(self, contender: str) -> AbstractContextManager[Path]:

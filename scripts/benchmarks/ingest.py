@@ -11,7 +11,7 @@ import lance
 
 from .corpora import Corpus, corpus, numbered_files
 from .reads import SMALL, gigabyte
-from .rig import LANCEFS, OWN_CORE, Goal, Rig, Table, fresh_directory, require, timed
+from .rig import LANCEFS, Goal, Rig, Table, fresh_directory, require, timed
 from .rig import run as run_command
 
 
@@ -40,9 +40,9 @@ def through_bindfs(data: Corpus, target: Path) -> float:
         return copy(data, mounted)
 
 
-def through_staging(data: Corpus, target: Path, may_share_core: bool = True) -> float:
+def through_staging(data: Corpus, target: Path) -> float:
     run_command(LANCEFS, "init", target)
-    with data.rig.lancefs(target, may_share_core=may_share_core) as mount:
+    with data.rig.lancefs(target) as mount:
         seconds = copy(data, mount.path / "staging/files") + timed(lambda: (mount.path / "commit").write_text("Ingest"))
         verify(mount.path / "latest/files", data)
     return seconds
@@ -117,7 +117,6 @@ def run(rig: Rig) -> None:
         "and sync": copy_and_sync,
         "bindfs": through_bindfs,
         "cp and commit": through_staging,
-        OWN_CORE: partial(through_staging, may_share_core=False),
         "import": by_import,
         "export": by_export,
     }

@@ -1,78 +1,56 @@
-"""One shuffled epoch of a data loader whose worker processes decode JPEGs."""
+"""An ordinary user's data loader, whose workers keep all cores busy."""
 
 import io
-import multiprocessing
 import random
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
-import lance
 from PIL import Image
 
+from .contenders import Lancefs, freshly_mounted, run_in, usual_mounts
 from .corpora import corpus
-from .rig import Rig, Table, require, timed
+from .rig import Goal, Rig, Table, require, touch_free_memory
 
-IMAGES, BATCH, WORKERS = 10_000, 64, 4
-Item = TypeVar("Item")
+IMAGES, SIDE, NOISE_SIDE = 4_000, 320, 104  # which makes JPEGs of 45 KB
 
 
 def jpegs() -> Iterator[tuple[str, bytes]]:
     for number in range(IMAGES):
         encoded = io.BytesIO()
-        noise = Image.frombytes("RGB", (48, 48), random.Random(number).randbytes(48 * 48 * 3))
-        noise.resize((256, 256)).save(encoded, "JPEG", quality=85)
+        noise = Image.frombytes("RGB", (NOISE_SIDE, NOISE_SIDE), random.Random(number).randbytes(3 * NOISE_SIDE**2))
+        noise.resize((SIDE, SIDE)).save(encoded, "JPEG", quality=85)
         yield f"{number // 1000:04}/{number:07}.jpg", encoded.getvalue()
 
 
-def decode(data: bytes) -> int:
-    return zlib.crc32(Image.open(io.BytesIO(data)).tobytes())
-
-
-def read_file(path: Path, buffering: int) -> bytes:
-    """To buffer a file Python asks whether it is a terminal, which the kernel passes on to a FUSE daemon."""
-    with path.open("rb", buffering) as file:
-        return file.read()
-
-
-def from_files(buffering: int, paths: Sequence[Path]) -> int:
-    return sum(decode(read_file(path, buffering)) for path in paths)
-
-
-@cache
-def opened(path: Path) -> lance.LanceDataset:
-    return lance.dataset(path)
-
-
-def from_lance(path: Path, rows: Sequence[int]) -> int:
-    return sum(decode(data or b"") for _, data in opened(path).read_blobs("files", indices=list(rows)))
-
-
 def run(rig: Rig) -> None:
-    data = corpus(rig, "jpegs", jpegs())
+    data = corpus(rig, "photos", jpegs())
     checksums = set()
-    with multiprocessing.get_context("spawn").Pool(WORKERS) as pool:
-        pool.map(partial(from_files, 0), [[]] * 100, chunksize=1)
 
-        def epoch(load: Callable[[Sequence[Item]], int], items: list[Item]) -> None:
-            random.Random(0).shuffle(items)
-            checksums.add(
-                sum(pool.imap_unordered(load, (items[at : at + BATCH] for at in range(0, len(items), BATCH))))
-            )
+    def epoch(directory: Path, source: Path | str = "", is_root: bool = False) -> list[float]:
+        touch_free_memory(1 << 30)
+        job = f"{sys.executable} -B {Path(__file__).with_name('loader_job.py')} {source}"
+        seconds, checksum = run_in(directory, job, is_root).split()
+        checksums.add(checksum)
+        return [float(seconds)]
 
-        def mounted(name: str, buffering: int) -> list[float]:
-            data.set_cached(name, True)
-            with data.shown_by(name) as directory:
-                return [timed(lambda: epoch(partial(from_files, buffering), sorted(directory.glob("*/*.jpg"))))]
+    def on_ext4() -> list[float]:
+        data.set_cached("ext4", True)
+        return epoch(data.root / "files")
 
-        def pylance() -> list[float]:
-            return [timed(lambda: epoch(partial(from_lance, data.root / "data.lance"), list(range(IMAGES))))]
+    def on_lancefs(contender: Lancefs, mode: str = "ro") -> list[float]:
+        with freshly_mounted(data, contender, mode) as directory:
+            return epoch(directory, is_root=contender.is_root)
 
-        names = ["ext4", "squashfuse", "lancefs", "lancefs ro"]
-        table = Table(rig, [*names[:2], "pylance", *names[2:]])
-        for title, buffering in (f"{IMAGES:,} JPEGs of 256 × 256, {WORKERS} workers, s", -1), ("… unbuffered", 0):
-            (medians,) = rig.compare({name: partial(mounted, name, buffering) for name in names} | {"pylance": pylance})
-            require(len(checksums) == 1, "the decoded images differ")
-            table.row(title, medians)
+    mounts = usual_mounts(rig) | {"prefetch=no": Lancefs(is_plain=True, options=("prefetch=no",))}
+    everyone: dict[str, Callable[[], list[float]]] = {
+        "ext4": on_ext4,
+        **{name: partial(on_lancefs, contender) for name, contender in mounts.items()},
+        "writable": partial(on_lancefs, Lancefs(), "rw"),
+        "pylance": partial(epoch, data.root, data.root / "data.lance"),
+    }
+    table = Table(rig, list(everyone))
+    (medians,) = rig.compare(everyone)
+    require(len(checksums) == 1, "the decoded images differ")
+    table.row(f"A shuffled epoch of {IMAGES:,} JPEGs, 4 workers, s", medians, Goal("plain binary", 1.1, "ext4"))

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from .corpora import MEGABYTE, POOL, Corpus, corpus, numbered_files, piece, text_corpus
-from .rig import BUILD, OWN_CORE, Goal, Rig, Table, require, timed, touch_free_memory
+from .rig import BUILD, Goal, Rig, Table, require, timed, touch_free_memory
 from .rig import run as run_command
 
-FILESYSTEMS = ["ext4", "squashfuse", "bindfs", "lancefs", "lancefs ro", OWN_CORE]
+FILESYSTEMS = ["ext4", "squashfuse", "bindfs", "lancefs", "lancefs ro"]
 LISTED, SMALL, MEDIUM, RANDOM_READS = 100_000, 20_000, 3_000, 20_000
 
 

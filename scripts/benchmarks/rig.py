@@ -2,10 +2,10 @@
 
 import mmap
 import os
-import resource
 import shutil
 import statistics
 import subprocess
+import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,12 +15,16 @@ from pathlib import Path
 
 BUILD = Path(os.environ["LANCEFS_BUILD"])
 LANCEFS = BUILD / "lancefs"
-# The contender that lacks the right to raise a priority, as an ordinary user's mount does.
-OWN_CORE = "own core"
+USER = 65534
+# An ordinary user, but for the right to read the checkout, wherever that is.
+AS_USER = ["setpriv", f"--reuid={USER}", f"--regid={USER}", "--clear-groups"]
+AS_USER += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
 
 
-def run(*command: str | Path) -> str:
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+def run(*command: str | Path, is_root: bool = True) -> str:
+    return subprocess.run(
+        command if is_root else [*AS_USER, *command], check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
 
 
 def timed(action: Callable[[], object]) -> float:
@@ -87,7 +91,7 @@ class Rig:
         self.scratch = data / "scratch"
         self.mount_point = data / "mnt"
         self.mount_point.mkdir(parents=True, exist_ok=True)
-        self.peak_memory = 0.0
+        self.peak_memory = self.seconds_to_unmount = 0.0
         self.forget()
 
     def forget(self) -> None:
@@ -108,27 +112,40 @@ class Rig:
         return path
 
     @contextmanager
-    def peer(self, *command: str | Path) -> Iterator[Path]:
-        run(*command, self.mount_point)
-        try:
+    def place_to_mount(self, is_root: bool) -> Iterator[Path]:
+        if is_root:
             yield self.mount_point
-        finally:
-            run("fusermount3", "-uz", self.mount_point)
+            return
+        with tempfile.TemporaryDirectory() as directory:
+            for owned in directory, self.scratch:
+                os.chown(owned, USER, USER)
+            yield Path(directory)
+
+    @contextmanager
+    def peer(self, *command: str | Path, is_root: bool = True) -> Iterator[Path]:
+        with self.place_to_mount(is_root) as point:
+            run(*command, point, is_root=is_root)
+            try:
+                yield point
+            finally:
+                run("fusermount3", "-uz", point)
 
     @contextmanager
     def lancefs(
-        self, source: Path | str, *options: str, may_share_core: bool = True, program: Path = LANCEFS
+        self, source: Path | str, *options: str, is_root: bool = True, program: Path = LANCEFS
     ) -> Iterator[Mount]:
-        wrapper = [] if may_share_core else ["setpriv", "--bounding-set=-sys_nice", "--inh-caps=-sys_nice"]
         all_options = ",".join([self.options, *options])
-        seconds = timed(lambda: run(*wrapper, program, "mount", source, self.mount_point, "-o", all_options))
-        try:
-            mount = Mount(self.mount_point, daemon_of(self.mount_point), seconds)
-            resource.prlimit(mount.pid, resource.RLIMIT_NOFILE, (1024, 1024))
-            yield mount
-            self.peak_memory = max(self.peak_memory, process_memory(mount.pid, "VmHWM"))
-        finally:
-            run(program, "umount", self.mount_point)
+        if not is_root:  # or the mount would be read-only
+            run("chown", "-R", f"{USER}:{USER}", source)
+        with self.place_to_mount(is_root) as point:
+            seconds = timed(lambda: run(program, "mount", source, point, "-o", all_options, is_root=is_root))
+            try:
+                mount = Mount(point, daemon_of(point), seconds)
+                run("prlimit", f"--pid={mount.pid}", "--nofile=1024", is_root=is_root)
+                yield mount
+                self.peak_memory = max(self.peak_memory, process_memory(mount.pid, "VmHWM"))
+            finally:
+                self.seconds_to_unmount = timed(lambda: run(program, "umount", point, is_root=is_root))
 
     def compare(self, contenders: Mapping[str, Callable[[], Sequence[float]]]) -> list[dict[str, float]]:
         """Runs them in turn, round after round. Each gives one figure or several; returns their medians."""

@@ -163,7 +163,7 @@ def walk(rig: Rig, table: Table, title: str, source: Path, directories: list[str
             time.sleep(0.01)
         require(int(finder.communicate()[0]) == files, title)
         figures = {"seconds": time.perf_counter() - started, "own MB": own_memory, "budget": 512}
-    table.row(f"Walk {title}", figures, Goal("own MB", 1, "budget"))
+    table.row(f"Walk {title}", figures | {"umount, s": rig.seconds_to_unmount}, Goal("own MB", 1, "budget"))
 
 
 def large_directory(rig: Rig, table: Table) -> None:
@@ -213,7 +213,7 @@ def run(rig: Rig) -> None:
 
 
 def walks(rig: Rig) -> None:
-    table = Table(rig, ["seconds", "own MB"])
+    table = Table(rig, ["seconds", "own MB", "umount, s"])
     walk(rig, table, "10M files", indexed(rig, 10 * MILLION), ["latest/"], 10 * MILLION)
     walk(rig, table, "1M files of staging", indexed(rig, MILLION), ["staging/"], MILLION)
     versions = [f"versions/{number}" for number in range(1, 1001)]
