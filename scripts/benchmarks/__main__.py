@@ -40,7 +40,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--beside", type=Path, metavar="PROGRAM", help="another build of lancefs, for tools and loader")
+    parser.add_argument("--beside", type=Path, metavar="PROGRAM", help="another build of lancefs, to compare on a disk")
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):

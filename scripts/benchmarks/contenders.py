@@ -10,7 +10,7 @@ import lance
 import pyarrow as pa
 
 from .corpora import Corpus
-from .rig import LANCEFS, Rig, run
+from .rig import LANCEFS, Rig, bring_into_page_cache, run
 
 
 @dataclass
@@ -48,7 +48,7 @@ def as_plain_binary(data: Corpus) -> Path:
 def freshly_mounted(data: Corpus, contender: Lancefs, mode: str) -> Iterator[Path]:
     """With what it reads from in the page cache."""
     source = as_plain_binary(data) if contender.is_plain else data.root / "data.lance"
-    run("sh", "-c", 'find "$1" -type f -exec cat {} + >/dev/null', "sh", source)
+    bring_into_page_cache(source)
     data.rig.forget()
     options = mode, *contender.options
     with data.rig.lancefs(source, *options, is_root=contender.is_root, program=contender.program) as mount:

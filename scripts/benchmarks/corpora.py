@@ -11,7 +11,7 @@ from pathlib import Path
 import lance
 import pyarrow as pa
 
-from .rig import Rig, run
+from .rig import Rig, bring_into_page_cache, run
 
 MEGABYTE = 1 << 20
 POOL = random.Random(0).randbytes(MEGABYTE) * 2
@@ -37,8 +37,8 @@ class Corpus:
 
     @contextmanager
     def _lancefs(self, contender: str) -> Iterator[Path]:
-        options = ["ro"] if contender == "lancefs ro" else []
-        with self.rig.lancefs(self.root / "data.lance", *options) as mount:
+        options = ["ro"] if contender.endswith(" ro") else []
+        with self.rig.lancefs(self.root / "data.lance", *options, program=self.rig.program_of(contender)) as mount:
             yield mount.path / "latest/files"
 
     def shown_by(self, contender: str) -> AbstractContextManager[Path]:
@@ -55,12 +55,12 @@ class Corpus:
         backing = self.root / {"squashfuse": "image.squashfs", "ext4": "files", "bindfs": "files"}.get(
             contender, "data.lance"
         )
+        if is_cached:
+            bring_into_page_cache(backing)
+            return
         for file in [backing] if backing.is_file() else (path for path in backing.rglob("*") if path.is_file()):
             with file.open("rb", buffering=0) as opened:
-                while is_cached and opened.read(MEGABYTE):
-                    pass
-                if not is_cached:
-                    os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+                os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def corpus(rig: Rig, name: str, files: Iterable[tuple[str, bytes]], packed_up_to: int | None = None) -> Corpus:

@@ -40,27 +40,27 @@ def through_bindfs(data: Corpus, target: Path) -> float:
         return copy(data, mounted)
 
 
-def through_staging(data: Corpus, target: Path) -> float:
+def through_staging(data: Corpus, target: Path, program: Path = LANCEFS) -> float:
     run_command(LANCEFS, "init", target)
-    with data.rig.lancefs(target) as mount:
+    with data.rig.lancefs(target, program=program) as mount:
         seconds = copy(data, mount.path / "staging/files") + timed(lambda: (mount.path / "commit").write_text("Ingest"))
         verify(mount.path / "latest/files", data)
     return seconds
 
 
-def by_import(data: Corpus, target: Path) -> float:
+def by_import(data: Corpus, target: Path, program: Path = LANCEFS) -> float:
     run_command(LANCEFS, "init", target)
-    seconds = timed(lambda: run_command(LANCEFS, "import", data.root / "files", target, "-o", data.rig.options))
+    seconds = timed(lambda: run_command(program, "import", data.root / "files", target, "-o", data.rig.options))
     with data.rig.lancefs(target, "ro") as mount:
         verify(mount.path / "latest/files", data)
     require(lance.dataset(target).version == 2, "import made one version")
     return seconds
 
 
-def by_export(data: Corpus, target: Path) -> float:
+def by_export(data: Corpus, target: Path, program: Path = LANCEFS) -> float:
     data.set_cached("lancefs", True)
     seconds = timed(
-        lambda: run_command(LANCEFS, "export", data.root / "data.lance", "main", target, "-o", data.rig.options)
+        lambda: run_command(program, "export", data.root / "data.lance", "main", target, "-o", data.rig.options)
     )
     verify(target / "files", data)
     return seconds
@@ -120,6 +120,9 @@ def run(rig: Rig) -> None:
         "import": by_import,
         "export": by_export,
     }
+    if rig.beside:
+        ours = {"cp and commit": through_staging, "import": by_import, "export": by_export}
+        actions |= {f"{name}, beside": partial(action, program=rig.beside) for name, action in ours.items()}
     table = Table(rig, list(actions))
     data = corpus(rig, "small", numbered_files(SMALL, 16_384))
     (medians,) = rig.compare({name: partial(settled, data, action) for name, action in actions.items()})

@@ -28,7 +28,9 @@ def compare(
         with data.shown_by(name) as directory:
             return [workload(directory), workload(directory)]
 
-    contenders: dict[str, Callable[[], list[float]]] = {name: partial(mounted, name) for name in names}
+    contenders: dict[str, Callable[[], list[float]]] = {
+        name: partial(mounted, name) for name in data.rig.with_beside(names)
+    }
     if pylance:
         contenders["pylance"] = lambda: [timed(pylance)]
     return data.rig.compare(contenders)
@@ -154,7 +156,7 @@ def run(
     parts: Sequence[Callable[[Rig, Table], None]] = (listings, small_files, text_search, packed_file, whole_file),
 ) -> None:
     (rig.data / "pool").write_bytes(POOL)
-    table = Table(rig, [*FILESYSTEMS[:3], "pylance", *FILESYSTEMS[3:]])
+    table = Table(rig, [*FILESYSTEMS[:3], "pylance", *rig.with_beside(FILESYSTEMS[3:])])
     for part in parts:
         part(rig, table)
 

@@ -48,6 +48,10 @@ def touch_free_memory(size: int) -> None:
     mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
 
 
+def bring_into_page_cache(path: Path) -> None:
+    subprocess.run(["find", path, "-type", "f", "-exec", "cat", "{}", "+"], check=True, stdout=subprocess.DEVNULL)
+
+
 def fresh_directory(path: Path) -> Path:
     shutil.rmtree(path, ignore_errors=True)
     path.mkdir(parents=True)
@@ -101,6 +105,14 @@ class Rig:
     @property
     def options(self) -> str:
         return f"state_dir={self.scratch}/state,cache_dir={self.scratch}/cache"
+
+    def with_beside(self, names: Sequence[str]) -> list[str]:
+        """Adds the other build's contender for each of ours."""
+        ours = [name for name in names if self.beside and name.startswith("lancefs")]
+        return [*names, *(name.replace("lancefs", "beside") for name in ours)]
+
+    def program_of(self, contender: str) -> Path:
+        return self.beside if self.beside and contender.startswith("beside") else LANCEFS
 
     def prepared(self, name: str, make: Callable[[Path], object]) -> Path:
         """Data that is made once and kept."""

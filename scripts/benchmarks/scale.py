@@ -73,9 +73,13 @@ def read_row(mount: Mount, row: int, is_flat: bool = False, view: str = "latest"
     require((mount.path / view / "files" / name).read_bytes() == name.encode(), name)
 
 
+def each_build(rig: Rig, measure: Callable[[str], list[float]]) -> dict[str, Callable[[], list[float]]]:
+    return {contender: partial(measure, contender) for contender in rig.with_beside(["lancefs"])}
+
+
 def mounting(rig: Rig, table: Table) -> None:
-    def ours(source: Path) -> list[float]:
-        with rig.lancefs(source) as mount:
+    def ours(source: Path, contender: str) -> list[float]:
+        with rig.lancefs(source, program=rig.program_of(contender)) as mount:
             return [mount.seconds_to_mount]
 
     sources = {
@@ -86,7 +90,7 @@ def mounting(rig: Rig, table: Table) -> None:
         "1,000 datasets": rig.prepared("database", write_database),
     }
     for title, source in sources.items():
-        medians = rig.compare({"lancefs": partial(ours, source), "pylance": partial(pylance, source)})[0]
+        medians = rig.compare({**each_build(rig, partial(ours, source)), "pylance": partial(pylance, source)})[0]
         table.row(f"Mount or open, {title}, ms", medians, Goal("lancefs", 1, "pylance"), scale=1e3)
     (medians,) = rig.compare({"lancefs": lambda: [timed(lambda: run_command(LANCEFS, "--version"))]})
     table.row("… of which starting the program, ms", medians, scale=1e3)
@@ -96,25 +100,28 @@ def first_lookup(rig: Rig, table: Table, rows: int) -> tuple[float, float]:
     """Returns the seconds and the megabytes of the cold one, for each million rows."""
     source, row = indexed(rig, rows), rows * 7 // 9
 
-    def ours(read: Callable[[Mount], object], is_cold: bool) -> list[float]:
+    def ours(read: Callable[[Mount], object], is_cold: bool, contender: str) -> list[float]:
         if is_cold:
             rig.forget()
-        with rig.lancefs(source) as mount:
+        else:
+            with rig.lancefs(source, program=rig.program_of(contender)) as mount:
+                read(mount)
+        with rig.lancefs(source, program=rig.program_of(contender)) as mount:
             return [mount.seconds_to_mount + timed(lambda: read(mount)), process_memory(mount.pid, "VmHWM")]
 
     by_name, title = partial(read_row, row=row), f"{rows // MILLION}M rows: open and read one"
     seconds, memory = rig.compare(
-        {"lancefs": partial(ours, by_name, True), "pylance": partial(pylance, source, name_of(row))}
+        {**each_build(rig, partial(ours, by_name, True)), "pylance": partial(pylance, source, name_of(row))}
     )
     table.row(f"{title} by name, cold, ms", seconds, Goal("lancefs", 3, "pylance"), scale=1e3)
     table.row("… peak memory, MB", memory, Goal("lancefs", 1, "pylance"))
     cold = seconds["lancefs"] * MILLION / rows, memory["lancefs"] * MILLION / rows
     seconds, _ = rig.compare(
-        {"lancefs": partial(ours, by_name, False), "pylance": partial(pylance, source, name_of(row), True)}
+        {**each_build(rig, partial(ours, by_name, False)), "pylance": partial(pylance, source, name_of(row), True)}
     )
     table.row("… index cached, against a B-tree, ms", seconds, Goal("lancefs", 1, "pylance"), scale=1e3)
     seconds, _ = rig.compare(
-        {"lancefs": partial(ours, lambda mount: (mount.path / "latest/.rowid/files/7").read_bytes(), True)}
+        each_build(rig, partial(ours, lambda mount: (mount.path / "latest/.rowid/files/7").read_bytes(), True))
     )
     table.row("… by row id, cold, ms", seconds, scale=1e3)
     return cold
@@ -137,15 +144,15 @@ def small_commit(rig: Rig, table: Table) -> None:
         (mount.path / "commit").write_text("One file")
         read_row(mount, row)
 
-    def on(rows: int) -> list[float]:
+    def on(rows: int, contender: str = "lancefs") -> list[float]:
         rig.forget()
         source = Path(shutil.copytree(indexed(rig, rows), rig.scratch / "copy.lance", copy_function=os.link))
-        with rig.lancefs(source) as mount:
+        with rig.lancefs(source, program=rig.program_of(contender)) as mount:
             commit_one(mount, 20 * MILLION)
             os.sync()
             return [statistics.median(timed(partial(commit_one, mount, 20 * MILLION + row)) for row in range(1, 30))]
 
-    (medians,) = rig.compare({"lancefs": partial(on, 10 * MILLION), "smaller": partial(on, 1000)})
+    (medians,) = rig.compare({**each_build(rig, partial(on, 10 * MILLION)), "smaller": partial(on, 1000)})
     table.row(
         "Commit one file and read it back: 10M rows, or 1,000, ms", medians, Goal("lancefs", 2, "smaller"), scale=1e3
     )
@@ -167,13 +174,13 @@ def walk(rig: Rig, table: Table, title: str, source: Path, directories: list[str
 
 
 def large_directory(rig: Rig, table: Table) -> None:
-    def on(is_flat: bool) -> list[float]:
+    def on(is_flat: bool, contender: str = "lancefs") -> list[float]:
         source = (
             rig.prepared("flat.lance", partial(write_rows, rows=MILLION, is_flat=True))
             if is_flat
             else indexed(rig, MILLION)
         )
-        with rig.lancefs(source, "ro") as mount:
+        with rig.lancefs(source, "ro", program=rig.program_of(contender)) as mount:
             read_row(mount, 0, is_flat)
             paths = [
                 f"{mount.path}/latest/files/{name_of(row, is_flat)}"
@@ -183,28 +190,28 @@ def large_directory(rig: Rig, table: Table) -> None:
             script = f"find {mount.path}/latest/files/ -type f -size +0c | wc -l"
             return [timed(lambda: require(int(run_command("sh", "-c", script)) == MILLION, "a million files")), lookups]
 
-    listing, lookups = rig.compare({"lancefs": partial(on, True), "smaller": partial(on, False)})
+    listing, lookups = rig.compare({**each_build(rig, partial(on, True)), "smaller": partial(on, False)})
     table.row("List 1M files in one directory, or in 1,000, s", listing, Goal("lancefs", 1.1, "smaller"))
     table.row("… look one up, µs", lookups, Goal("lancefs", 1.1, "smaller"), scale=1e6 / 50_000)
 
 
 def large_commit(rig: Rig, table: Table) -> None:
-    def of(count: int) -> list[float]:
+    def of(count: int, contender: str = "lancefs") -> list[float]:
         rig.forget()
         run_command(LANCEFS, "init", rig.scratch / "new.lance")
-        with rig.lancefs(rig.scratch / "new.lance") as mount:
+        with rig.lancefs(rig.scratch / "new.lance", program=rig.program_of(contender)) as mount:
             for name, data in numbered_files(count, 100):
                 (mount.path / "staging/files" / name.replace("/", "_")).write_bytes(data)
             seconds = timed(lambda: (mount.path / "commit").write_text("Many files"))
         require(lance.dataset(rig.scratch / "new.lance").count_rows() == count, "the committed rows")
         return [seconds / count]
 
-    (medians,) = rig.compare({"lancefs": partial(of, 200_000), "smaller": partial(of, 20_000)})
+    (medians,) = rig.compare({**each_build(rig, partial(of, 200_000)), "smaller": partial(of, 20_000)})
     table.row("Commit 200,000 staged files, or 20,000, µs each", medians, Goal("lancefs", 1.5, "smaller"), scale=1e6)
 
 
 def run(rig: Rig) -> None:
-    table = Table(rig, ["lancefs", "pylance", "smaller"])
+    table = Table(rig, rig.with_beside(["lancefs", "pylance", "smaller"]))
     mounting(rig, table)
     first_lookups(rig, table)
     small_commit(rig, table)
