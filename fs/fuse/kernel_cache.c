@@ -7,6 +7,11 @@
 #include "engine/base/text.h"
 #include "fs/fuse/loop.h"
 #include "fs/host/mounts.h"
+#include "fs/host/process.h"
+
+enum {
+    ENTRIES_PER_LOOK = 2048
+};
 
 /* The count comes first, so that the loop either sees this call or is seen to be stopping. */
 static bool begin_call(lfs_adapter *adapter)
@@ -41,17 +46,19 @@ bool lfs_kernel_cache_store(lfs_adapter *adapter, uint64_t id, lfs_span bytes)
     return result == 0;
 }
 
-static void list(const char *path)
+static void list(const char *path, pid_t reader)
 {
     DIR *stream = lfs_open_directory(path);
     if (!stream)
         return;
-    while (readdir(stream) && !lfs_cancelled())
-        continue;
+    for (size_t count = 1; readdir(stream) && !lfs_cancelled(); count++)
+        /* The kernel does not interrupt a read, and the mount should be free soon after its reader has gone. */
+        if (count % ENTRIES_PER_LOOK == 0 && reader && lfs_thread_is_being_stopped(reader))
+            break;
     closedir(stream);
 }
 
-void lfs_kernel_cache_list(lfs_adapter *adapter, const char *path)
+void lfs_kernel_cache_list(lfs_adapter *adapter, const char *path, pid_t reader)
 {
     const char *mount_point = adapter->config->mount_point;
     /* The mount may have been moved, covered or detached. */
@@ -59,6 +66,6 @@ void lfs_kernel_cache_list(lfs_adapter *adapter, const char *path)
         return;
     LFS_AUTOFREE char *whole_path = lfs_path_join(mount_point, path);
     if (lfs_fuse_ensure_receiver(adapter))
-        list(whole_path);
+        list(whole_path, reader);
     adapter->kernel_cache_calls--;
 }

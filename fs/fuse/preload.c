@@ -55,10 +55,9 @@ static void enqueue(lfs_preload_queue *queue, const lfs_preloaded_column *column
 
 static bool is_held(const lfs_preload *preload, uint64_t id)
 {
-    const lfs_held_read *read;
-    LIST_FOREACH(read, &preload->held_reads, link)
-    if (read->id == id)
-        return true;
+    for (const lfs_held_read *read = LIST_FIRST(&preload->held_reads); read; read = LIST_NEXT(read, link))
+        if (read->id == id)
+            return true;
     return false;
 }
 
@@ -180,7 +179,7 @@ static void follow_read(lfs_adapter *adapter, uint64_t id, size_t length)
     lfs_preload *preload = &adapter->preload;
     LFS_AUTO(lfs_buf) scratch = {0};
     LFS_LOCK_SCOPE(&preload->lock);
-    lfs_preloaded_column *column = find_column(preload, id);
+    lfs_preloaded_column *column = watch_column(adapter, id);
     if (!column)
         return;
     size_t behind = length_of(&preload->soon);

@@ -1,4 +1,3 @@
-#include "engine/base/text.h"
 #include "fs/fuse/kernel_cache.h"
 #include "fs/fuse/request.h"
 #include "fs/host/process.h"
@@ -89,7 +88,7 @@ bool lfs_self_listing_note_read(lfs_request *request)
         return was_looked_up;
     LFS_AUTOFREE char *path = lfs_vfs_directory_path(&(lfs_call){.vfs = adapter->vfs, .id = due});
     if (path)
-        lfs_kernel_cache_list(adapter, path);
+        lfs_kernel_cache_list(adapter, path, request->call.pid);
     LFS_LOCK_SCOPE(&listing->lock);
     listing->is_listing = false;
     return was_looked_up;
