@@ -110,10 +110,11 @@ class Site:
     @contextmanager
     def peer(self, contender: str, folder: str) -> Iterator[Path]:
         self.rig.forget()
+        self.server.client.put_object(Bucket=BUCKET, Key=f"{folder}/")  # or s3fs would not see it
         # Without --use-server-modtime rclone asks for each file's time, and lists a hundred times slower.
         rclone = ["--read-only", "--use-server-modtime", "--vfs-cache-mode=full", f"--cache-dir={self.rig.scratch}"]
         command = {
-            "s3fs": ["s3fs", "-o", f"ro,use_path_request_style,compat_dir,url={self.endpoint}", BUCKET],
+            "s3fs": ["s3fs", "-o", f"ro,use_path_request_style,url={self.endpoint}", BUCKET],
             "rclone": ["rclone", "mount", "--daemon", *rclone, f"s3:{BUCKET}"],
         }[contender]
         with self.rig.peer(*command) as point:
