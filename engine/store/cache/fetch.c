@@ -14,6 +14,7 @@ enum {
     MERGE_GAP_BLOCKS = 4,     /* this much costs less to fetch than a request does */
     WANTED_PER_REPEATED = 16, /* the gaps in what warms the cache are mostly in it already */
     DEMAND_BLOCKS_LIMIT = 64,
+    FEW_BLOCKS = 4,
     MOST_AWAITED_BLOCKS = 16, /* waiting for more to arrive first takes longer than another request */
     TAIL_BLOCKS = 2,          /* so that a whole block's worth is kept, wherever the boundary falls */
     BLOCK_OVERHEAD = sizeof(lfs_block) + 256
@@ -394,8 +395,23 @@ static void *run(void *argument)
     return NULL;
 }
 
+/* Starting a thread costs more than loading a few blocks does. */
+static bool is_filled_from_disk(lfs_fetch *fetch)
+{
+    lfs_disk_cache *disk = fetch->cache->pool->disk;
+    if (!disk || fetch->blocks.count > FEW_BLOCKS ||
+        !lfs_cached_object_version(&fetch->version, fetch->cache, fetch->object))
+        return false;
+    return load_from_disk(fetch, disk, &(lfs_error){0}) == 0 && !aim(fetch);
+}
+
 void lfs_fetches_start(lfs_fetches *plan)
 {
+    if (plan->count == 1 && is_filled_from_disk(plan->items[0])) {
+        lfs_fetch *fetch = plan->items[--plan->count];
+        fetch->cache->store->stats.cache_hits += fetch->purpose == LFS_FETCH_DEMAND;
+        finish(fetch, &(lfs_error){0});
+    }
     LFS_EACH (fetch, plan) {
         pthread_t thread;
         lfs_error err;

@@ -30,7 +30,8 @@ lfs_block *lfs_block_find_or_reserve(lfs_fetches *plan, lfs_block_cache *cache, 
  * to get there fills it. A request ahead of a reader is left alone: its blocks come in the order that they are wanted.
  */
 void lfs_block_overtake_warming(lfs_fetches *plan, lfs_block_cache *cache, lfs_cached_object *object, lfs_block *block);
-/* Runs each fetch on a thread of its own, and empties the plan. Without the lock. */
+/* Runs each fetch on a thread of its own, unless it is short and the disk has it, and empties the plan. Without the
+ * lock. */
 void lfs_fetches_start(lfs_fetches *plan);
 /* Learns the object's version from a request for its last blocks, on the calling thread. */
 int lfs_fetch_tail(lfs_block_cache *cache, lfs_cached_object *object, lfs_error *err);

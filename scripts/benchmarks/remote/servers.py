@@ -91,7 +91,7 @@ class Site:
 
         self.rig.prepared(f"s3/uploads/{name}", make_and_move)
         pages = self.server.client.get_paginator("list_objects_v2").paginate(Bucket=BUCKET, Prefix=f"{name}/")
-        return sum(entry["Size"] for page in pages for entry in page["Contents"])
+        return sum(entry["Size"] for page in pages for entry in page.get("Contents", []))
 
     def dataset(self, name: str) -> lance.LanceDataset:
         return lance.dataset(f"s3://{BUCKET}/{name}", storage_options=self.server.storage_options(self.endpoint))
