@@ -200,7 +200,11 @@ static int write_run(const lfs_disk_cache *disk, queued *const *run, size_t coun
 static int by_place(const void *left, const void *right)
 {
     const queued *a = *(queued *const *)left, *b = *(queued *const *)right;
-    return LFS_COMPARE(a->key.name, b->key.name) ?: LFS_COMPARE(a->block->id.index, b->block->id.index) ?: LFS_COMPARE(a->number, b->number);
+    if (a->key.name != b->key.name)
+        return LFS_COMPARE(a->key.name, b->key.name);
+    if (a->block->id.index != b->block->id.index)
+        return LFS_COMPARE(a->block->id.index, b->block->id.index);
+    return LFS_COMPARE(a->number, b->number);
 }
 
 static int write_batch(const lfs_disk_cache *disk, queued **batch, size_t count, lfs_error *err)
