@@ -249,6 +249,9 @@ static void *work(void *context)
         workers->receiving++;
         workers->answering--;
     }
+    /* It may have begun to share just as the loop was stopped. */
+    if (lfs_core_sharing_is_mine(workers->sharing))
+        lfs_core_sharing_end(workers->sharing);
     lfs_free(request.mem);
     eventfd_write(workers->done_fd, 1);
     return NULL;
