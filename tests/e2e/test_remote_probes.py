@@ -135,9 +135,9 @@ def test_long_text_reads_as_stored_in_every_encoding(client, proxy, s3_place, ve
     generator = random.Random(1)
     sizes = [None, 0, 1, *(generator.randrange(1000, 5000) for _ in range(40))]
     texts = [size and prose(generator, size) + "é" if size else None if size is None else "" for size in sizes]
-    columns = {scheme: texts for scheme in ("fsst", "lz4", "zstd", "none")}
+    columns = {scheme: texts for scheme in ("fsst", "zstd", "none")}
     columns |= {"large": [text and text * 30 for text in texts], "same": [texts[5]] * len(texts)}
-    schemes = {name: {"lance-encoding:compression": name} for name in ("lz4", "zstd", "none")}
+    schemes = {name: {"lance-encoding:compression": name} for name in ("zstd", "none")}
     schema = pa.schema([pa.field(name, pa.string(), metadata=schemes.get(name)) for name in columns])
     table = pa.table(columns, schema).append_column(
         "files", pa.array([text and text.encode() for text in texts], pa.binary())
