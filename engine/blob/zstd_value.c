@@ -135,9 +135,18 @@ static int read_inflated(const lfs_blob *blob, lfs_range range, lfs_error *err)
     return 0;
 }
 
+/* Nobody will come back for the rest, so keeping it would only cost a copy and fresh memory. */
+static int read_whole(const lfs_blob *blob, void *out, lfs_error *err)
+{
+    LFS_AUTOFREE uint8_t *frame = lfs_realloc(NULL, blob->stored_size, 1);
+    LFS_TRY(lfs_blob_read_stored(blob, (lfs_range){.length = blob->stored_size, .out = frame}, err));
+    return lfs_decompress(out, blob->size, LFS_SCHEME_ZSTD, lfs_span_of(frame, blob->stored_size), err);
+}
+
 int lfs_blob_read_zstd(const lfs_blob *blob, lfs_range range, lfs_error *err)
 {
-    if (read_inflated(blob, range, err) < 0)
+    bool is_whole = range.length == blob->size && blob->stored_size <= MEMORY_LIMIT;
+    if ((is_whole ? read_whole(blob, range.out, err) : read_inflated(blob, range, err)) < 0)
         return lfs_error_wrap(err, "value at byte %" PRIu64 " of %s/%s", blob->position, blob->object.store->uri,
                               blob->object.key);
     return 0;
