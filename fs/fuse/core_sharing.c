@@ -1,6 +1,8 @@
 #include "fs/fuse/core_sharing.h"
 
 #include <sched.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "engine/base/clock.h"
@@ -15,7 +17,11 @@
 enum {
     STREAK_TO_START = 32,
     STREAK_TO_FORGIVE = 2048,
-    MOVES_TO_PAUSE = 8,        /* then the kernel is keeping the two apart, which is slower than not trying */
+    MOVES_TO_PAUSE = 8, /* then the kernel is keeping the two apart, which is slower than not trying */
+    LOWEST_NICE = -20,
+    IOPRIO_OF_THREAD = 1,
+    IOPRIO_CLASS_SHIFT = 13,
+    IOPRIO_BEST_EFFORT = 2,
     LARGEST_PASSED = 128 << 10 /* copying more would cost what sharing saves */
 };
 
@@ -80,7 +86,8 @@ void lfs_core_sharing_clear(lfs_core_sharing *sharing)
 bool lfs_core_sharing_pass_reply(lfs_core_sharing *sharing, const struct iovec *parts, int count)
 {
     const lfs_reply_header *header = parts[0].iov_base;
-    if (!lfs_core_sharing_is_mine(sharing) || !header->unique || header->length > LARGEST_PASSED)
+    if (!lfs_core_sharing_is_mine(sharing) || !sharing->has_sender || !header->unique ||
+        header->length > LARGEST_PASSED)
         return false;
     LFS_LOCK_SCOPE(&sharing->lock);
     bool has_room = sharing->passed - sharing->sent < LFS_PASSED_REPLIES;
@@ -96,6 +103,23 @@ bool lfs_core_sharing_pass_reply(lfs_core_sharing *sharing, const struct iovec *
     return true;
 }
 
+/* Whoever may lower a nice value may also leave the idle class. */
+static bool may_return_from_idle(void)
+{
+    id_t thread = (id_t)this_thread();
+    int nice = getpriority(PRIO_PROCESS, thread);
+    return nice > LOWEST_NICE && setpriority(PRIO_PROCESS, thread, nice - 1) == 0 &&
+           setpriority(PRIO_PROCESS, thread, nice) == 0;
+}
+
+/* Unless one is set, the priority of a thread's disk requests follows its class. */
+static void keep_disk_priority(void)
+{
+    long level = (getpriority(PRIO_PROCESS, (id_t)this_thread()) - LOWEST_NICE) / 5;
+    if (syscall(SYS_ioprio_get, IOPRIO_OF_THREAD, 0) >> IOPRIO_CLASS_SHIFT == 0)
+        syscall(SYS_ioprio_set, IOPRIO_OF_THREAD, 0, IOPRIO_BEST_EFFORT << IOPRIO_CLASS_SHIFT | level);
+}
+
 /* The main thread never shares a core, so it has the cores that the daemon was given. */
 static bool get_allowed_cores(cpu_set_t *out)
 {
@@ -106,7 +130,7 @@ static bool get_allowed_cores(cpu_set_t *out)
 static bool set_cores(const lfs_core_sharing *sharing, pid_t thread, const cpu_set_t *cores)
 {
     return sched_setaffinity(thread, sizeof *cores, cores) == 0 &&
-           pthread_setaffinity_np(sharing->sender, sizeof *cores, cores) == 0;
+           (!sharing->has_sender || pthread_setaffinity_np(sharing->sender, sizeof *cores, cores) == 0);
 }
 
 /* Returns whether a reply had not been written yet. */
@@ -118,13 +142,14 @@ static bool write_passed_replies(const lfs_core_sharing *sharing)
     return was_late;
 }
 
-static void release(lfs_core_sharing *sharing)
+static void release(lfs_core_sharing *sharing, bool is_stalled)
 {
     cpu_set_t allowed;
     sharing->streak = 0;
     if (!sharing->thread)
         return;
-    if (write_passed_replies(sharing) || sharing->moves >= MOVES_TO_PAUSE) {
+    bool has_starved = sharing->has_sender ? write_passed_replies(sharing) : is_stalled;
+    if (has_starved || sharing->moves >= MOVES_TO_PAUSE) {
         sharing->pause = LFS_MIN(LFS_MAX(2 * sharing->pause, SHORTEST_PAUSE), LONGEST_PAUSE);
         sharing->paused_until = lfs_clock_steady() + sharing->pause;
     }
@@ -138,14 +163,14 @@ static void release(lfs_core_sharing *sharing)
 static void release_if_mine(void *sharing)
 {
     if (lfs_core_sharing_is_mine(sharing))
-        lfs_core_sharing_end(sharing);
+        lfs_core_sharing_end(sharing, false);
 }
 
 /* Counts a request, and returns whether it is time to find out where the caller runs. */
 static bool should_locate(lfs_core_sharing *sharing, pid_t caller)
 {
     if (caller != sharing->caller || (sharing->thread && !lfs_core_sharing_is_mine(sharing)))
-        release(sharing);
+        release(sharing, false);
     sharing->caller = caller;
     sharing->streak++;
     if (sharing->streak == STREAK_TO_FORGIVE)
@@ -173,6 +198,24 @@ static bool pin_to(const lfs_core_sharing *sharing, int core)
     return set_cores(sharing, 0, &cores);
 }
 
+/* Returns false if neither way is open. */
+static bool prepare(lfs_core_sharing *sharing)
+{
+    if (sharing->way == LFS_SHARING_UNTRIED)
+        sharing->way = may_return_from_idle() ? LFS_SHARING_DIRECT : LFS_SHARING_BY_SENDER;
+    if (sharing->way == LFS_SHARING_BY_SENDER && sharing->sees_replies && !sharing->has_sender)
+        sharing->has_sender = lfs_thread_start(&sharing->sender, run_sender, sharing, &(lfs_error){0}) == 0;
+    return sharing->way == LFS_SHARING_DIRECT || sharing->has_sender;
+}
+
+/* In either class a request that nobody waits for, such as a release, does not interrupt the caller. */
+static void give_way(const lfs_core_sharing *sharing)
+{
+    if (!sharing->has_sender)
+        keep_disk_priority();
+    sched_setscheduler(0, sharing->has_sender ? SCHED_BATCH : SCHED_IDLE, &(struct sched_param){0});
+}
+
 static void move_to(lfs_core_sharing *sharing, int core)
 {
     bool was_sharing = sharing->thread;
@@ -180,20 +223,15 @@ static void move_to(lfs_core_sharing *sharing, int core)
     if (was_sharing && !lfs_core_sharing_is_mine(sharing))
         return;
     sharing->moves = core == sharing->core ? 0 : sharing->moves + 1;
-    if (was_sharing && !sharing->moves)
-        return;
-    if (!sharing->has_sender)
-        sharing->has_sender = lfs_thread_start(&sharing->sender, run_sender, sharing, &(lfs_error){0}) == 0;
-    if (!sharing->has_sender)
+    if ((was_sharing && !sharing->moves) || !prepare(sharing))
         return;
     sharing->core = core;
     sharing->thread = this_thread();
     lfs_thread_set_spawn_hook(release_if_mine, sharing);
-    /* In this class a request that nobody waits for, such as a release, does not interrupt the caller. */
-    if (!was_sharing)
-        sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     if (sharing->moves >= MOVES_TO_PAUSE || !pin_to(sharing, core))
-        release(sharing);
+        release(sharing, false);
+    else if (!was_sharing)
+        give_way(sharing);
 }
 
 void lfs_core_sharing_follow(lfs_core_sharing *sharing, const lfs_request_header *request)
@@ -216,8 +254,15 @@ void lfs_core_sharing_follow(lfs_core_sharing *sharing, const lfs_request_header
         move_to(sharing, core);
 }
 
-void lfs_core_sharing_end(lfs_core_sharing *sharing)
+void lfs_core_sharing_end(lfs_core_sharing *sharing, bool is_stalled)
 {
-    LFS_LOCK_SCOPE(&sharing->lock);
-    release(sharing);
+    /* The thread may be starving with the lock held. */
+    while (pthread_mutex_trylock(&sharing->lock) != 0) {
+        pid_t thread = sharing->thread;
+        if (thread)
+            sched_setscheduler(thread, SCHED_OTHER, &(struct sched_param){0});
+        usleep(50);
+    }
+    release(sharing, is_stalled);
+    pthread_mutex_unlock(&sharing->lock);
 }

@@ -4,11 +4,14 @@
  * request, the thread that answers moves to its core, and the two take turns.
  *
  * That alone would fail: a reply wakes the caller on some other core, since its own is busy with the reply. But the
- * kernel counts a core as free while it runs only threads of the idle scheduling class. An ordinary user's thread
- * cannot leave that class again, and any other work starves it, so it must hold nothing that others wait for. Hence a
- * second thread on that core, the sender, which stays in the idle class and only writes replies that are ready. If it
- * does not get to run, the watchdog ends the sharing and writes them too. The kernel ignores a second reply to a
- * request. */
+ * kernel counts a core as free while it runs only threads of the idle scheduling class, so such a thread must write the
+ * reply. Any other work starves it, and the watchdog ends the sharing as soon as it sees no progress.
+ *
+ * - With the right to raise a priority, the thread that answers takes that class itself, and the watchdog brings it
+ * back.
+ * - An ordinary user's thread could never leave the class, so it must hold nothing that others wait for. A second
+ * thread on that core, the sender, stays in it and only writes replies that are ready, which costs one more switch. The
+ *   watchdog writes those that are late. The kernel ignores a second reply to a request. */
 #pragma once
 
 #include <semaphore.h>
@@ -22,6 +25,7 @@
 
 typedef struct {
     const lfs_rescuer *rescuer;
+    atomic_bool sees_replies; /* which the sender needs */
 
     pthread_mutex_t lock;
     _Atomic pid_t thread; /* that shares a core; 0 if none does */
@@ -30,6 +34,11 @@ typedef struct {
     pid_t caller;
     unsigned streak; /* of the caller's requests */
     int64_t streak_began, located_at, paused_until, pause;
+    enum {
+        LFS_SHARING_UNTRIED,
+        LFS_SHARING_DIRECT,
+        LFS_SHARING_BY_SENDER
+    } way;
     uint64_t request; /* the caller's, which that thread is answering */
 
     /* The sender takes no lock. The replies from number `sent` to before `passed` are its to write. The caller
@@ -53,5 +62,6 @@ bool lfs_core_sharing_is_mine(const lfs_core_sharing *sharing);
 bool lfs_core_sharing_has_passed_reply(const lfs_core_sharing *sharing);
 /* Call with any message to the kernel. If this returns false, the caller writes it. */
 bool lfs_core_sharing_pass_reply(lfs_core_sharing *sharing, const struct iovec *parts, int count);
-/* From any thread. If the sender has been starved, it does not start again for a while. */
-void lfs_core_sharing_end(lfs_core_sharing *sharing);
+/* From any thread. `is_stalled`: a request is waiting, and none has been received for a while. After starving, sharing
+ * does not start again for a time. */
+void lfs_core_sharing_end(lfs_core_sharing *sharing, bool is_stalled);

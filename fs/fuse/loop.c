@@ -40,7 +40,7 @@ typedef struct lfs_receivers {
     _Atomic int64_t no_polling_until;
     atomic_bool watchdog_sleeps, is_done;
     lfs_core_sharing *sharing;
-    atomic_bool may_share_core;
+    bool may_share_core;
 
     pthread_mutex_t lock;
     pthread_cond_t wanted;
@@ -87,7 +87,7 @@ static void add_receiver(pool *workers)
 bool lfs_fuse_ensure_receiver(lfs_adapter *adapter)
 {
     pool *workers = adapter->receivers;
-    lfs_core_sharing_end(workers->sharing);
+    lfs_core_sharing_end(workers->sharing, false);
     return workers->receiving || try_to_add_receiver(workers, &(lfs_error){0}) == 0;
 }
 
@@ -98,7 +98,7 @@ static bool park(pool *workers)
     if (receiving < 2 || !atomic_compare_exchange_strong(&workers->receiving, &receiving, receiving - 1))
         return false;
     if (lfs_core_sharing_is_mine(workers->sharing))
-        lfs_core_sharing_end(workers->sharing);
+        lfs_core_sharing_end(workers->sharing, false);
     LFS_LOCK_SCOPE(&workers->lock);
     workers->parked++;
     while (!workers->wakeups && !workers->is_done)
@@ -168,14 +168,12 @@ static unsigned receive(pool *workers, size_t index, struct fuse_buf *request)
     return 0;
 }
 
-static void answer(pool *workers, const struct fuse_buf *request)
+static void answer(lfs_adapter *adapter, const struct fuse_buf *request)
 {
-    lfs_adapter *adapter = workers->adapter;
     bool is_first = !adapter->is_initialised;
     if (is_first) {
         lfs_fuse_prepare_handshake(adapter, request);
-        bool sees_replies = lfs_fuse_intercept_replies(adapter);
-        workers->may_share_core = sees_replies && workers->cpus > 1 && adapter->config->shares_cores;
+        adapter->sharing.sees_replies = lfs_fuse_intercept_replies(adapter);
     }
     fuse_session_process_buf(adapter->session, request);
     if (is_first && adapter->is_initialised && !fuse_session_exited(adapter->session)) {
@@ -222,7 +220,7 @@ static void choose_core(pool *workers, const struct fuse_buf *request, unsigned 
     if (answering == 1 && !is_streaming(request) && workers->may_share_core && !workers->adapter->is_stopping) {
         lfs_core_sharing_follow(workers->sharing, header);
     } else if (workers->sharing->thread) {
-        lfs_core_sharing_end(workers->sharing);
+        lfs_core_sharing_end(workers->sharing, false);
     }
 }
 
@@ -245,16 +243,21 @@ static void *work(void *context)
         if (workers->watchdog_sleeps && atomic_exchange(&workers->watchdog_sleeps, false))
             eventfd_write(workers->watchdog_fd, 1);
         choose_core(workers, &request, answering);
-        answer(workers, &request);
+        answer(workers->adapter, &request);
         workers->receiving++;
         workers->answering--;
     }
     /* It may have begun to share just as the loop was stopped. */
     if (lfs_core_sharing_is_mine(workers->sharing))
-        lfs_core_sharing_end(workers->sharing);
+        lfs_core_sharing_end(workers->sharing, false);
     lfs_free(request.mem);
     eventfd_write(workers->done_fd, 1);
     return NULL;
+}
+
+static bool has_request(const pool *workers)
+{
+    return poll(&(struct pollfd){.fd = workers->adapter->rescuer.device, .events = POLLIN}, 1, 0) > 0;
 }
 
 static void watch(pool *workers, int stop_fd)
@@ -263,7 +266,7 @@ static void watch(pool *workers, int stop_fd)
         bool is_quiet = workers->received == seen;
         seen = workers->received;
         if (is_quiet && workers->sharing->thread)
-            lfs_core_sharing_end(workers->sharing);
+            lfs_core_sharing_end(workers->sharing, workers->answering || has_request(workers));
         if (is_quiet && !workers->receiving)
             add_receiver(workers);
         workers->watchdog_sleeps = is_quiet;
@@ -316,6 +319,7 @@ int lfs_fuse_loop(lfs_adapter *adapter, int stop_fd, lfs_error *err)
                     .done_fd = done_fd,
                     .watchdog_fd = watchdog_fd,
                     .sharing = &adapter->sharing,
+                    .may_share_core = lfs_cpu_count() > 1 && adapter->config->shares_cores,
                     .lock = PTHREAD_MUTEX_INITIALIZER,
                     .wanted = PTHREAD_COND_INITIALIZER};
     int device = adapter->rescuer.device;
@@ -330,7 +334,7 @@ int lfs_fuse_loop(lfs_adapter *adapter, int stop_fd, lfs_error *err)
         watch(&workers, stop_fd);
 
     adapter->is_stopping = true;
-    lfs_core_sharing_end(workers.sharing);
+    lfs_core_sharing_end(workers.sharing, false);
     wait_for_requests(&workers);
     join_receivers(&workers);
     lfs_core_sharing_clear(workers.sharing);

@@ -111,7 +111,9 @@ def text_search(rig: Rig, table: Table) -> None:
     def search(directory: Path) -> float:
         return timed(lambda: require(len(run_command("grep", "-rl", "needle", f"{directory}/").split()) == 100, "grep"))
 
-    fresh, again = compare(text_corpus(rig, LISTED, 1000), search, ["ext4", "lancefs", "lancefs ro"])
+    # Release 0.1.0 shows no text, so no other build takes part.
+    alone = Rig(rig.data, rig.rounds, None)
+    fresh, again = compare(text_corpus(alone, LISTED, 1000), search, ["ext4", "lancefs", "lancefs ro"])
     table.row("`grep -r` over 100,000 texts of 1 KB, s", fresh, Goal("lancefs ro", 2, "ext4"))
     table.row("… again", again, Goal("lancefs ro", 2, "ext4"))
 

@@ -46,7 +46,7 @@ class Mount:
         path.mkdir(exist_ok=True)
         flags = [word for option in options for word in ("-o", option)]
         with self.log_file.open("w") as log:
-            command = [program.path, "mount", "-f", source, path, *flags]
+            command = [*program.wrapper, program.path, "mount", "-f", source, path, *flags]
             self.process = subprocess.Popen(command, env=program.environment, stdout=log, stderr=log)
         wait_until(lambda: is_mounted(path) or self.process.poll() is not None, "it is mounted")
         assert self.process.poll() is None, self.log()
@@ -101,6 +101,7 @@ class Program:
         self.home = Path(home)
         self.home.mkdir(parents=True, exist_ok=True)
         self.path = Path(os.environ[BUILDS[build]], "lancefs")
+        self.wrapper = []  # a command that executes each daemon
         inherited = {key: value for key, value in os.environ.items() if key == "PATH" or key.endswith("SAN_OPTIONS")}
         self.environment = {
             **inherited,

@@ -7,7 +7,7 @@ import os
 import random
 import subprocess
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pyarrow as pa
@@ -166,28 +166,40 @@ def threads_of(mount):
     return {(os.sched_getscheduler(thread), frozenset(os.sched_getaffinity(thread))) for thread in threads}
 
 
+def forbid_raising_priority(lancefs):
+    if os.geteuid() == 0:
+        lancefs.wrapper = ["setpriv", "--bounding-set=-sys_nice", "--inh-caps=-sys_nice"]
+
+
 def shares_a_core(mount):
-    """The thread that sends such replies stays, in the idle class."""
-    for _ in range(200):
-        os.statvfs(mount)
-    return any(policy == os.SCHED_IDLE for policy, _ in threads_of(mount))
+    """Looks during the calls: on a busy machine that thread starves, and is released before it has answered."""
+    with ThreadPoolExecutor(1) as pool:
+        calls, seen = pool.submit(lambda: [os.statvfs(mount) for _ in range(200)]), set()
+        while wait([calls], timeout=0.001).not_done:
+            seen |= threads_of(mount)
+    calls.result()
+    return any(policy == os.SCHED_IDLE and len(cores) == 1 for policy, cores in seen | threads_of(mount))
 
 
-def test_a_busy_caller_shares_its_core_and_no_thread_stays_behind(machine, disk):
+@pytest.mark.parametrize("is_ordinary", [False, True])
+def test_a_busy_caller_shares_its_core_and_no_thread_stays_behind(machine, disk, is_ordinary):
     disk.write(blob_table(SMALL))
     lancefs, cores = machine("tsan"), frozenset(os.sched_getaffinity(0))
     assert len(cores) > 1, "this test needs two cores"
+    if is_ordinary:
+        forbid_raising_priority(lancefs)
     mount = lancefs.mount(disk.uri())
     wait_until(lambda: shares_a_core(mount), "a thread has come to our core")
     assert files_under(mount / "latest/files") == SMALL  # which starts the thread that preloads
-    free = {(os.SCHED_OTHER, cores), (os.SCHED_IDLE, cores)}
-    wait_until(lambda: threads_of(mount) == free, "all threads may run anywhere again")
+    sender = {(os.SCHED_IDLE, cores)} if is_ordinary or os.geteuid() else set()
+    wait_until(lambda: threads_of(mount) - sender == {(os.SCHED_OTHER, cores)}, "all threads are as they were")
     apart = lancefs.mount(disk.uri(), "core_sharing=no")
     assert not any(shares_a_core(apart) for _ in range(10))
 
 
 def test_replies_arrive_though_the_thread_that_sends_them_never_runs(lancefs, disk):
     disk.write(blob_table(SMALL))
+    forbid_raising_priority(lancefs)
     mount = lancefs.mount(disk.uri())
     wait_until(lambda: shares_a_core(mount), "there is such a thread")
     threads = map(int, os.listdir(f"/proc/{mount.process.pid}/task"))
