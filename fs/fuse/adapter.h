@@ -28,7 +28,7 @@ typedef struct {
     bool direct_writes_cohere; /* a write that bypasses the page cache also drops what that holds */
     atomic_bool is_initialised, is_stopping;
     atomic_uint kernel_cache_calls;  /* that have not returned yet */
-    atomic_int spare_pipes;          /* for threads to splice through */
+    atomic_int spare_pipes;          /* see lfs_fuse_may_splice */
     _Atomic uint64_t entries_given;  /* ever; the kernel may have kept them all */
     struct lfs_receivers *receivers; /* while the loop runs */
     lfs_fd holder;                   /* see holder.h */
@@ -44,6 +44,8 @@ typedef struct {
 bool lfs_fuse_is_stopping(void *adapter);
 /* Whether the kernel has ended the connection. */
 bool lfs_fuse_is_disconnected(const lfs_adapter *adapter);
+/* libfuse keeps a pipe for each thread that has spliced, so where descriptors are few, only some threads may. */
+bool lfs_fuse_may_splice(lfs_adapter *adapter);
 
 /* Has replies pass through the handshake and core sharing on their way. False if libfuse is too old for that. */
 bool lfs_fuse_intercept_replies(lfs_adapter *adapter);

@@ -35,13 +35,22 @@ void lfs_kernel_cache_drop(uint64_t id, const char *name, void *context)
     adapter->kernel_cache_calls--;
 }
 
-bool lfs_kernel_cache_store(lfs_adapter *adapter, uint64_t id, lfs_span bytes)
+/* libfuse logs an error if the kernel refuses a splice, though not if it refuses a write. So an empty write asks first
+ * whether the kernel knows the file. */
+static int store(struct fuse_session *session, uint64_t id, struct fuse_bufvec *content)
 {
-    struct fuse_bufvec content = FUSE_BUFVEC_INIT(bytes.len);
-    content.buf[0].mem = (void *)bytes.ptr;
+    if (!(content->buf[0].flags & FUSE_BUF_IS_FD))
+        return fuse_lowlevel_notify_store(session, id, 0, content, FUSE_BUF_NO_SPLICE);
+    struct fuse_bufvec nothing = FUSE_BUFVEC_INIT(0);
+    int result = fuse_lowlevel_notify_store(session, id, 0, &nothing, FUSE_BUF_NO_SPLICE);
+    return result ? result : fuse_lowlevel_notify_store(session, id, 0, content, 0);
+}
+
+bool lfs_kernel_cache_store(lfs_adapter *adapter, uint64_t id, struct fuse_bufvec *content)
+{
     if (!begin_call(adapter))
         return false;
-    int result = fuse_lowlevel_notify_store(adapter->session, id, 0, &content, FUSE_BUF_NO_SPLICE);
+    int result = store(adapter->session, id, content);
     adapter->kernel_cache_calls--;
     return result == 0;
 }

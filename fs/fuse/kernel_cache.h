@@ -10,7 +10,7 @@
 /* An lfs_invalidator, with the adapter as its context. */
 void lfs_kernel_cache_drop(uint64_t id, const char *name, void *context);
 /* Stores a file's whole content. False if the kernel has not looked the file up. */
-bool lfs_kernel_cache_store(lfs_adapter *adapter, uint64_t id, lfs_span bytes);
+bool lfs_kernel_cache_store(lfs_adapter *adapter, uint64_t id, struct fuse_bufvec *content);
 /* Reads a directory, given by its path in the mount, so that the kernel knows its files. Call while answering `reader`.
  */
 void lfs_kernel_cache_list(lfs_adapter *adapter, const char *path, pid_t reader);

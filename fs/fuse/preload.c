@@ -21,16 +21,21 @@ static bool store(lfs_adapter *adapter, uint64_t id, lfs_buf *scratch)
 {
     LFS_AUTO(lfs_row_bytes) located = {.fd = -1};
     lfs_error ignored;
-    if (lfs_vfs_locate(&located, &(lfs_call){.vfs = adapter->vfs, .id = id}, UINT64_MAX, &ignored) < 0)
+    uint64_t smallest_splice = lfs_fuse_may_splice(adapter) ? LFS_SMALLEST_SPLICE : UINT64_MAX;
+    if (lfs_vfs_locate(&located, &(lfs_call){.vfs = adapter->vfs, .id = id}, smallest_splice, &ignored) < 0)
         return false;
     if (located.blob->size > LARGEST_FILE || located.blob->object.store->traits.latency)
         return false;
     lfs_range range = {.length = located.blob->size};
     if (!range.length)
         return true;
-    range.out = lfs_buf_reserve(scratch, range.length);
-    return lfs_blob_read(located.blob, range, &ignored) == 0 &&
-           lfs_kernel_cache_store(adapter, id, lfs_span_of(range.out, range.length));
+    if (located.fd < 0) {
+        range.out = lfs_buf_reserve(scratch, range.length);
+        if (lfs_blob_read(located.blob, range, &ignored) < 0)
+            return false;
+    }
+    struct fuse_bufvec content = lfs_fuse_content(&located, range);
+    return lfs_kernel_cache_store(adapter, id, &content);
 }
 
 /* The functions from here on need the lock, unless they take it. */

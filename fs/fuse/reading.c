@@ -5,10 +5,6 @@
 #include "fs/fuse/handshake.h"
 #include "fs/fuse/request.h"
 
-enum {
-    SMALLEST_SPLICE = 64 << 10 /* less is copied sooner than a pipe is set up */
-};
-
 static void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
     LFS_REQUEST(request, req, parent, "lookup", name);
@@ -62,30 +58,15 @@ static void op_readlink(fuse_req_t req, fuse_ino_t id)
     fuse_reply_readlink(req, target);
 }
 
-/* libfuse keeps a pipe for each thread that has spliced, so where descriptors are few, only some threads may. */
-static bool may_splice(lfs_adapter *adapter)
-{
-    static _Thread_local bool has_asked, has_pipe;
-    if (!has_asked)
-        has_pipe = atomic_fetch_sub(&adapter->spare_pipes, 1) > 0;
-    has_asked = true;
-    return adapter->can_splice && has_pipe;
-}
-
 /* Sends a large piece of a local file through a pipe, which saves one copy. False if it is not that. */
 static bool splice_reply(lfs_request *request, lfs_range range)
 {
     LFS_AUTO(lfs_row_bytes) located = {.fd = -1};
-    if (range.length < SMALLEST_SPLICE || !may_splice(request->adapter))
+    if (range.length < LFS_SMALLEST_SPLICE || !lfs_fuse_may_splice(request->adapter))
         return false;
     if (lfs_vfs_locate(&located, &request->call, range.offset + range.length, &request->err) < 0 || located.fd < 0)
         return false;
-    struct fuse_bufvec content = FUSE_BUFVEC_INIT(range.length);
-    content.buf[0] = (struct fuse_buf){.size = range.length,
-                                       .flags = FUSE_BUF_IS_FD | FUSE_BUF_FD_SEEK | FUSE_BUF_FD_RETRY,
-                                       .fd = located.fd,
-                                       .pos = (off_t)(located.blob->position + range.offset)};
-    located.blob->object.store->stats.bytes_read += range.length;
+    struct fuse_bufvec content = lfs_fuse_content(&located, range);
     fuse_reply_data(request->req, &content, 0);
     return true;
 }

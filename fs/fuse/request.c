@@ -59,6 +59,29 @@ void lfs_reply_result(lfs_request *request, int result)
         fuse_reply_err(request->req, 0);
 }
 
+bool lfs_fuse_may_splice(lfs_adapter *adapter)
+{
+    static _Thread_local bool has_asked, has_pipe;
+    if (!has_asked)
+        has_pipe = atomic_fetch_sub(&adapter->spare_pipes, 1) > 0;
+    has_asked = true;
+    return adapter->can_splice && has_pipe;
+}
+
+struct fuse_bufvec lfs_fuse_content(const lfs_row_bytes *located, lfs_range range)
+{
+    struct fuse_bufvec content = FUSE_BUFVEC_INIT(range.length);
+    content.buf[0].mem = range.out;
+    if (located->fd >= 0) {
+        content.buf[0] = (struct fuse_buf){.size = range.length,
+                                           .flags = FUSE_BUF_IS_FD | FUSE_BUF_FD_SEEK | FUSE_BUF_FD_RETRY,
+                                           .fd = located->fd,
+                                           .pos = (off_t)(located->blob->position + range.offset)};
+        located->blob->object.store->stats.bytes_read += range.length;
+    }
+    return content;
+}
+
 double lfs_fuse_timeout(int64_t valid_for)
 {
     return valid_for == LFS_FOREVER ? 1e9 : (double)valid_for / (double)LFS_SECOND;

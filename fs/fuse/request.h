@@ -4,6 +4,10 @@
 #include "engine/base/cancel.h"
 #include "fs/fuse/adapter.h"
 
+enum {
+    LFS_SMALLEST_SPLICE = 64 << 10 /* less is copied sooner than a pipe is set up */
+};
+
 /* While it lives, the thread's work is given up if the caller is being killed or the mount is ending. */
 typedef struct lfs_request {
     fuse_req_t req;
@@ -32,4 +36,6 @@ void lfs_reply_entry(lfs_request *request, const lfs_vfs_entry *entry);
 struct stat lfs_fuse_stat(const lfs_adapter *adapter, const lfs_attr *attr);
 /* Counts it as given. */
 struct fuse_entry_param lfs_fuse_entry(lfs_adapter *adapter, const lfs_vfs_entry *entry);
+/* The range as libfuse takes it: from the located file if there is one, and otherwise from the range's memory. */
+struct fuse_bufvec lfs_fuse_content(const lfs_row_bytes *located, lfs_range range);
 double lfs_fuse_timeout(int64_t valid_for);
