@@ -4,6 +4,7 @@
 #include "engine/table/scan/cell.h"
 #include "engine/tree/extension.h"
 #include "engine/tree/filename.h"
+#include "engine/tree/generated.h"
 #include "engine/tree/tree.h"
 #include "engine/value/value_text.h"
 
@@ -141,7 +142,7 @@ static int read_string(lfs_value *out, const lfs_tree *tree, const lfs_field *fi
     lfs_column texts = {
         .tree = tree, .form = LFS_FORM_TEXT, .leaf = field, .cell = field, .fields = &field, .field_count = 1};
     LFS_AUTOUNREF lfs_blob *text = NULL;
-    int result = lfs_column_open(&text, &texts, row, 0, err);
+    int result = lfs_generated_open(&text, &texts, row, err);
     if (result == -ENOENT) {
         *out = lfs_value_null(field, arena);
         return 0;

@@ -150,6 +150,13 @@ def test_long_text_reads_as_stored_in_every_encoding(client, proxy, s3_place, ve
         assert {int(path.partition(".")[0]): data for path, data in shown.items()} == expected, name
 
 
+def test_names_may_be_long_text(client, s3_place):
+    stems = ["/".join(data.hex() for data in random_files(4, 100, seed).values()) for seed in range(20)]
+    s3_place.write(binary_table({f"{stem}.bin": stem.encode() for stem in stems}))
+    mount = client().mount(s3_place.uri())
+    assert files_under(mount / "latest/.columns/files") == {f"{stem}.bin": stem.encode() for stem in stems}
+
+
 def test_long_text_can_be_edited_across_a_restart(client, s3_place):
     generator = random.Random(1)
     texts = [prose(generator, 3000) for _ in range(30)]
